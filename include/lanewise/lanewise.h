@@ -1,0 +1,15 @@
+/* lanewise: SIMD kernels for the irregular operators of 3D perception and graph networks.
+ * core.h states the conventions that every operator follows. */
+#ifndef LANEWISE_LANEWISE_H
+#define LANEWISE_LANEWISE_H
+
+#include "aggregation.h"
+#include "conv_map.h"
+#include "core.h"
+#include "ger.h"
+#include "im2col.h"
+#include "scatter.h"
+#include "softmax.h"
+#include "voxelize.h"
+
+#endif

@@ -1,0 +1,74 @@
+/* Dynamic scatter in two steps: group the points by voxel once, then reduce any number of feature arrays. */
+#ifndef LANEWISE_SCATTER_H
+#define LANEWISE_SCATTER_H
+
+#include "core.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Voxels ascend lexicographically, and the points of a voxel keep their order. A point with a negative coordinate is
+ * dropped: such points come first in `argsort`, in their order. Of `prefix_sum` and `voxel_coors`, only the first
+ * *num_voxels rows are written. */
+typedef struct lw_group_points_args {
+    uint64_t size;            /* sizeof(lw_group_points_args) */
+    int64_t num_points;       /* at most LW_MAX_ROWS */
+    int64_t ndim;             /* 1 to LW_MAX_DIMS */
+    const void *coors;        /* [num_points, ndim], none above INT32_MAX */
+    int32_t *prefix_sum;      /* [num_points] where each voxel starts in argsort */
+    int32_t *argsort;         /* [num_points] the points, voxel by voxel */
+    int32_t *voxel_coors;     /* [num_points, ndim]; NULL: not wanted */
+    int64_t *num_voxels;      /* [1] */
+    void *workspace;          /* see lw_group_points_workspace_size() */
+    int64_t workspace_bytes;  /* its size */
+    int64_t coors_stride;     /* 0: ndim */
+    lw_index_type index_type; /* of coors; 0: int32 */
+    int32_t reserved;         /* must be 0 */
+} lw_group_points_args;
+
+LW_API lw_status lw_group_points(const lw_context *context, const lw_group_points_args *args);
+LW_API lw_status lw_group_points_workspace_size(const lw_context *context, const lw_group_points_args *args,
+                                                int64_t *bytes);
+
+typedef int32_t lw_reduce;
+enum {
+    LW_REDUCE_MAX = 0, /* NaN wins */
+    LW_REDUCE_SUM = 1,
+    LW_REDUCE_MEAN = 2,
+};
+
+/* Voxel v reduces the rows argsort[prefix_sum[v] .. prefix_sum[v + 1]) of feats, and the last voxel ends at num_points.
+ * The rows before prefix_sum[0] are dropped points. An empty voxel gives 0.
+ *
+ * In compare_mask, channel c is bit c % 8 of byte c / 8. For each voxel and channel, the first row in argsort order
+ * that holds the maximum has that bit set. All other bits are 0. */
+typedef struct lw_dynamic_scatter_args {
+    uint64_t size;              /* sizeof(lw_dynamic_scatter_args) */
+    int64_t num_points;         /* at most LW_MAX_ROWS */
+    int64_t num_voxels;         /* at most LW_MAX_ROWS */
+    int64_t channels;           /* at most LW_MAX_CHANNELS */
+    const void *feats;          /* [num_points, channels] */
+    const void *prefix_sum;     /* [num_voxels], from 0 to num_points, never falling */
+    const void *argsort;        /* [num_points], a permutation */
+    void *voxel_feats;          /* [num_voxels, channels] */
+    uint8_t *compare_mask;      /* [num_points, ceil(channels / 8)], for max only; NULL: not wanted */
+    void *workspace;            /* see lw_dynamic_scatter_workspace_size() */
+    int64_t workspace_bytes;    /* its size */
+    int64_t feats_stride;       /* 0: channels */
+    int64_t voxel_feats_stride; /* 0: channels */
+    lw_reduce reduce;           /* 0: max */
+    lw_dtype dtype;             /* of feats and voxel_feats; 0: fp32 */
+    lw_index_type index_type;   /* of prefix_sum and argsort; 0: int32 */
+    int32_t reserved;           /* must be 0 */
+} lw_dynamic_scatter_args;
+
+LW_API lw_status lw_dynamic_scatter(const lw_context *context, const lw_dynamic_scatter_args *args);
+LW_API lw_status lw_dynamic_scatter_workspace_size(const lw_context *context, const lw_dynamic_scatter_args *args,
+                                                   int64_t *bytes);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
