@@ -1,0 +1,60 @@
+/* What the reference operators share. */
+#ifndef LANEWISE_REFERENCE_INTERNAL_H
+#define LANEWISE_REFERENCE_INTERNAL_H
+
+#include "reference.h"
+
+#include <math.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+/* For the arguments in which 0 selects a default. */
+static inline int64_t ref_or(int64_t value, int64_t fallback)
+{
+    return value ? value : fallback;
+}
+
+/* These three are zero-filled. */
+void *ref_alloc(int64_t count, size_t item_bytes);
+ref_array ref_exact(int64_t rows, int64_t cols, lw_dtype dtype);
+ref_array ref_inexact(int64_t rows, int64_t cols, lw_dtype dtype);
+
+/* Sets element i. `bound` is what fp32 may lose; a 16-bit type's one rounding is added here. */
+void ref_set(ref_array *array, int64_t i, double value, double bound);
+
+typedef struct ref_sum {
+    double value, magnitude;
+    int64_t terms;
+} ref_sum;
+
+static inline void ref_add(ref_sum *sum, double term)
+{
+    sum->value += term;
+    sum->magnitude += fabs(term);
+    sum->terms++;
+}
+
+/* How far the same sum in fp32 may be off. */
+static inline double ref_sum_bound(const ref_sum *sum)
+{
+    return (8 + 2 * sqrt((double)sum->terms)) * 0x1p-23 * sum->magnitude;
+}
+
+/* A row at a place. Places are compared axis by axis, so there is no packed key to overflow. */
+typedef struct ref_site {
+    int64_t at[1 + LW_MAX_DIMS]; /* unused axes are 0 */
+    int32_t tap, row;
+} ref_site;
+
+int ref_compare_places(const void *a, const void *b);
+
+/* By place, then tap, then row. */
+void ref_sort_sites(ref_site *sites, int64_t count);
+
+/* Where the run of sorted sites that share the place of sites[begin] ends. */
+int64_t ref_run_end(const ref_site *sites, int64_t count, int64_t begin);
+
+/* One site for each row of an index array, unsorted. */
+ref_site *ref_load_sites(const void *array, lw_index_type type, int64_t rows, int64_t cols, int64_t stride);
+
+#endif

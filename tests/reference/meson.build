@@ -1,0 +1,28 @@
+reference_math = meson.get_compiler('c').find_library('m', required: false)
+
+reference_lib = static_library(
+  'reference',
+  files(
+    'aggregation.c',
+    'array.c',
+    'conv_map.c',
+    'element.c',
+    'ger.c',
+    'im2col.c',
+    'scatter.c',
+    'sites.c',
+    'softmax.c',
+    'voxelize.c',
+  ),
+  # Sample positions are defined in fp32 with no FMA.
+  c_args: '-ffp-contract=off',
+  include_directories: lanewise_include,
+  dependencies: reference_math,
+  build_by_default: false,
+)
+
+reference_dep = declare_dependency(
+  link_with: reference_lib,
+  include_directories: [include_directories('.'), lanewise_include],
+  dependencies: reference_math,
+)

@@ -1,0 +1,75 @@
+/* What each operator should give, in scalar double precision, and how far from it a result may be.
+ *
+ * Each function takes the operator's own arguments, which must be valid, and reads only the inputs. Results are
+ * allocated, and running out of memory ends the program. */
+#ifndef LANEWISE_REFERENCE_H
+#define LANEWISE_REFERENCE_H
+
+#include <lanewise/lanewise.h>
+
+/* Element types, beside those of lw_dtype, that only indices and masks have. */
+enum { REF_INT64 = 100, REF_UINT8 };
+
+lw_dtype ref_index_dtype(lw_index_type type);
+int64_t ref_dtype_bytes(lw_dtype dtype);
+double ref_load(const void *array, lw_dtype dtype, int64_t i);
+int64_t ref_load_index(const void *array, lw_index_type type, int64_t i);
+
+/* Floats are rounded to nearest even; integers wrap. */
+void ref_store(void *array, lw_dtype dtype, int64_t i, double value);
+
+/* One output, contiguous, with its leading axes flattened into rows. */
+typedef struct ref_array {
+    int64_t rows, cols;
+    lw_dtype dtype; /* in which the library stores it */
+    double *value;
+    double *bound; /* each element's allowed error; NULL: exact */
+} ref_array;
+
+void ref_free(ref_array *array);
+
+typedef struct ref_error {
+    double share;     /* the worst error as a share of its bound: up to 1 passes, and a wrong exact value is infinite */
+    int64_t row, col; /* where it is */
+    double got, want;
+} ref_error;
+
+/* `stride` counts elements from one row of `got` to the next; 0: contiguous. NaN matches only NaN. */
+ref_error ref_compare(const ref_array *want, const void *got, int64_t stride);
+
+ref_array ref_ger(const lw_ger_args *args);
+ref_array ref_graph_softmax(const lw_graph_softmax_args *args);
+ref_array ref_deformable_aggregation(const lw_deformable_aggregation_args *args); /* [batch * anchors, channels] */
+ref_array ref_subm_conv_grad_im2col(const lw_subm_conv_grad_im2col_args *args);   /* [voxels * taps, channels] */
+ref_array ref_dynamic_voxelize(const lw_dynamic_voxelize_args *args);
+
+typedef struct ref_groups {
+    int64_t num_voxels;
+    ref_array prefix_sum, argsort, voxel_coors;
+} ref_groups;
+
+ref_groups ref_group_points(const lw_group_points_args *args);
+void ref_free_groups(ref_groups *groups);
+
+/* `compare_mask` may be NULL. It is all zeros unless the reduction is max. */
+ref_array ref_dynamic_scatter(const lw_dynamic_scatter_args *args, ref_array *compare_mask);
+
+typedef struct ref_voxels {
+    int64_t num_voxels;
+    ref_array voxels; /* [num_voxels * max_points, channels]; empty if args->voxels is NULL */
+    ref_array means, coors, counts;
+} ref_voxels;
+
+ref_voxels ref_voxelize(const lw_voxelize_args *args);
+void ref_free_voxels(ref_voxels *voxels);
+
+typedef struct ref_map {
+    lw_conv_map_info info; /* without map_bytes and out_indices */
+    ref_array out_indices;
+    ref_array outidx_offset, valid_indices; /* as exported in int32; set their dtype to REF_INT64 for int64 */
+} ref_map;
+
+ref_map ref_conv_map(const lw_conv_map_args *args);
+void ref_free_map(ref_map *map);
+
+#endif
