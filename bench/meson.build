@@ -1,0 +1,60 @@
+bench_includes = include_directories('.')
+lanewise_headers_dep = lanewise_dep.partial_dependency(includes: true)
+
+# The baseline that speed-ups are quoted against, so its flags do not follow the build type.
+plain_lib = static_library('plain', 'plain/plain.c',
+  dependencies: [lanewise_headers_dep, m_dep],
+  override_options: ['optimization=2'],
+  build_by_default: false,
+)
+
+# Inputs and ready operator calls, which the demo uses too.
+jobs_deps = [lanewise_dep, lanewise_openmp_dep, m_dep]
+jobs_lib = static_library('jobs',
+  'inputs/files.c',
+  'inputs/graph.c',
+  'inputs/random.c',
+  'inputs/rig.c',
+  'inputs/scan_file.c',
+  'inputs/scan_generator.c',
+  'inputs/voxels.c',
+  'jobs/aggregation.c',
+  'jobs/geometry.c',
+  'jobs/ger.c',
+  'jobs/im2col.c',
+  'jobs/scatter.c',
+  'jobs/softmax.c',
+  'support.c',
+  c_args: ['-ffp-contract=off'] + (lanewise_openmp_dep.found() ? ['-DHAVE_LANEWISE_OPENMP'] : []),
+  link_with: plain_lib,
+  dependencies: jobs_deps,
+  build_by_default: false,
+)
+jobs_dep = declare_dependency(link_with: jobs_lib, include_directories: bench_includes, dependencies: jobs_deps)
+
+if not benchmark_dep.found()
+  subdir_done()
+endif
+cjson_dep = dependency('libcjson', required: get_option('benchmarks'), include_type: 'system')
+if not cjson_dep.found()
+  subdir_done()
+endif
+
+vector_widths = {'128': []}
+if host_machine.cpu_family() == 'x86_64'
+  vector_widths += {'256': ['-mavx2', '-mfma'], '512': ['-mavx512f']}
+endif
+vector_limits = []
+foreach bits, flags : vector_widths
+  vector_limits += static_library('limits' + bits, 'limits/vector.c',
+    c_args: flags + ['-ffp-contract=fast', '-DVECTOR_BITS=' + bits, '-DVECTOR_LIMITS=limits_' + bits],
+    dependencies: lanewise_headers_dep,
+    override_options: ['optimization=2'],
+  )
+endforeach
+limits_lib = static_library('limits', 'limits/limits.c', link_whole: vector_limits, dependencies: lanewise_headers_dep)
+
+executable('lanewise-bench', 'cases.c', 'datasets.c', 'harness.cpp', 'inputs/rig_file.c', 'main.c',
+  link_with: limits_lib,
+  dependencies: [jobs_dep, benchmark_dep, cjson_dep, dependency('openmp', required: lanewise_openmp_dep.found())],
+)

@@ -1,0 +1,23 @@
+if get_option('examples').disabled()
+  subdir_done()
+endif
+
+softmax_example = executable('softmax', 'softmax.c', dependencies: lanewise_dep)
+
+demo = executable('lanewise-demo',
+  'demo/machine.c',
+  'demo/main.c',
+  'demo/options.c',
+  'demo/stages.c',
+  'demo/table.c',
+  # The same scan must give the same features, and so the same checksums, on every machine.
+  c_args: '-ffp-contract=off',
+  dependencies: [jobs_dep, reference_dep],
+  install: true,
+  # The first entry follows an install tree that has been moved.
+  install_rpath: ':'.join('$ORIGIN/..' / get_option('libdir'), get_option('prefix') / get_option('libdir')),
+)
+
+if not meson.is_cross_build()
+  test('examples', find_program('test.sh'), args: [demo, softmax_example], timeout: 300)
+endif
