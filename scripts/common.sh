@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it leaves the working directory alone, so a user's relative paths stay right.
+set -euo pipefail
+
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+on_x86() {
+    [[ $(uname -m) == x86_64 ]]
+}
+
+# need PACKAGE...: installs the Debian packages that are missing. NAME:ARCH enables that architecture first.
+need() {
+    command -v dpkg-query >/dev/null ||
+        die "this system has no apt. Install its equivalents of these Debian packages, then use Meson directly: $*"
+    local package missing=() as_root=()
+    for package; do
+        [[ $package == *:* ]] || package+=:$(dpkg --print-architecture)
+        is_installed "$package" || is_installed "${package%:*}:all" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    if ((EUID != 0)); then
+        { command -v sudo >/dev/null && sudo true; } || die "installing these packages needs root or sudo: ${missing[*]}"
+        as_root=(sudo)
+    fi
+    echo "Installing ${missing[*]}"
+    for package in "${missing[@]}"; do
+        [[ ${package#*:} == "$(dpkg --print-architecture)" ]] || "${as_root[@]}" dpkg --add-architecture "${package#*:}"
+    done
+    # One unreachable source fails the update, though the packages may come from another.
+    "${as_root[@]}" apt-get update -qq || true
+    quietly "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y --no-install-recommends "${missing[@]%":$(dpkg --print-architecture)"}" ||
+        die "apt could not install: ${missing[*]}"
+}
+
+is_installed() {
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
+}
+
+# need_toolchain [PACKAGE...]: what building the library takes, and any more.
+need_toolchain() {
+    local packages=(gcc libc6-dev meson ninja-build pkgconf libsimde-dev)
+    if on_x86; then packages+=(libcpu-features-dev); fi
+    need "${packages[@]}" "$@"
+}
+
+# quietly COMMAND...: shows the command's output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) && return
+    echo "$output" >&2
+    return 1
+}
+
+# configure DIRECTORY MESON_OPTION...: sets a build directory up, unless the last call did so with the same options.
+configure() {
+    local stamp=$1/script-options again=()
+    if [[ -f $1/build.ninja ]]; then
+        [[ -f $stamp && $(<"$stamp") == "${*:2}" ]] && return
+        again=(--reconfigure)
+    fi
+    quietly meson setup "${again[@]}" "$1" "$root" "${@:2}"
+    echo "${*:2}" >"$stamp"
+}
+
+# build DIRECTORY [TARGET...]: a terminal gets Ninja's progress line, and a log only the failures.
+build() {
+    if [[ -t 1 ]]; then ninja -C "$@"; else quietly ninja -C "$@"; fi
+}
