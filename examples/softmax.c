@@ -10,8 +10,10 @@ int main(void)
     const int32_t node[] = {0, 0, 1};
     lw_graph_softmax_args args = {
         .size = sizeof args, .num_edges = 3, .heads = 1, .src = scores, .index = node, .out = scores};
-    lw_graph_softmax_workspace_size(NULL, &args, &args.workspace_bytes);
-    args.workspace = malloc(args.workspace_bytes);
+    int64_t bytes = 0;
+    lw_graph_softmax_workspace_size(NULL, &args, &bytes);
+    args.workspace = malloc(bytes);
+    args.workspace_bytes = bytes;
     const lw_status status = lw_graph_softmax(NULL, &args);
     free(args.workspace);
     if (status == LW_OK)
