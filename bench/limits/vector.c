@@ -12,8 +12,9 @@ enum {
 #else
     CHAINS = 12,
 #endif
-    LOADS = 4, /* in one step of a read */
-    STEP_BYTES = LOADS * VECTOR_BYTES,
+    /* Rows that are read side by side. One stream alone leaves up to half of a core's bandwidth unused. */
+    STREAMS = 4,
+    LINE_BYTES = 64,
 };
 
 typedef float floats __attribute__((vector_size(VECTOR_BYTES)));
@@ -43,23 +44,36 @@ static float peak(int64_t rounds)
     return result;
 }
 
+static uint32_t read_bytes(const unsigned char *data, int64_t bytes)
+{
+    uint32_t sum = 0;
+    for (int64_t i = 0; i < bytes; i++)
+        sum += data[i];
+    return sum;
+}
+
 static uint32_t read_rows(const void *data, int64_t row_bytes, const int32_t *rows, int64_t num_rows)
 {
-    words sums[LOADS] = {{0}};
+    const int64_t line_bytes = row_bytes / LINE_BYTES * LINE_BYTES;
+    words sums[STREAMS] = {{0}};
     uint32_t result = 0;
-    for (int64_t i = 0; i < num_rows; i++) {
-        const unsigned char *row = (const unsigned char *)data + rows[i] * row_bytes;
-        int64_t done = 0;
-        for (; done + STEP_BYTES <= row_bytes; done += STEP_BYTES) {
+    for (int64_t first = 0; first < num_rows; first += STREAMS) {
+        /* A last, short set repeats its final row. */
+        const unsigned char *streams[STREAMS];
 #pragma GCC unroll 4
-            for (int64_t k = 0; k < LOADS; k++) {
+        for (int k = 0; k < STREAMS; k++) {
+            streams[k] =
+                (const unsigned char *)data + rows[first + k < num_rows ? first + k : num_rows - 1] * row_bytes;
+            result += read_bytes(streams[k] + line_bytes, row_bytes - line_bytes);
+        }
+        for (int64_t line = 0; line < line_bytes; line += LINE_BYTES) {
+#pragma GCC unroll 16
+            for (int64_t i = 0; i < STREAMS * LINE_BYTES; i += VECTOR_BYTES) {
                 words loaded;
-                memcpy(&loaded, row + done + k * VECTOR_BYTES, sizeof loaded);
-                sums[k] += loaded;
+                memcpy(&loaded, streams[i / LINE_BYTES] + line + i % LINE_BYTES, sizeof loaded);
+                sums[i / LINE_BYTES] += loaded;
             }
         }
-        for (; done < row_bytes; done++)
-            result += row[done];
     }
     const words total = sums[0] + sums[1] + sums[2] + sums[3];
     for (int lane = 0; lane < LANES; lane++)
@@ -69,8 +83,11 @@ static uint32_t read_rows(const void *data, int64_t row_bytes, const int32_t *ro
 
 static uint32_t read_all(const void *data, int64_t bytes)
 {
-    const int32_t only_row = 0;
-    return read_rows(data, bytes, &only_row, 1);
+    static const int32_t quarters[STREAMS] = {0, 1, 2, 3};
+    const int64_t quarter_bytes = bytes / STREAMS / LINE_BYTES * LINE_BYTES;
+    const int64_t done = STREAMS * quarter_bytes;
+    return read_rows(data, quarter_bytes, quarters, STREAMS) +
+           read_bytes((const unsigned char *)data + done, bytes - done);
 }
 
 const vector_limits VECTOR_LIMITS = {peak, (int64_t)2 * CHAINS *LANES, read_all, read_rows};
