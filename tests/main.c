@@ -1,0 +1,141 @@
+/* lanewise-tests [GROUP]...
+ *
+ * LANEWISE_SEED      repeats a run; without it each run draws a seed of its own
+ * LANEWISE_TEST_ISA  tests that ISA alone, and fails if it is not available */
+#include "groups.h"
+#include "harness/internal.h"
+
+#include <stdio.h>
+#include <time.h>
+
+static const struct {
+    const char *name;
+    const test_case *tests;
+} groups[] = {
+    {"reference", reference_tests}, {"context", context_tests},
+    {"startup", startup_tests},     {"ger", ger_tests},
+    {"softmax", softmax_tests},     {"group_points", group_points_tests},
+    {"scatter", scatter_tests},     {"aggregation", aggregation_tests},
+    {"im2col", im2col_tests},       {"dynamic_voxelize", dynamic_voxelize_tests},
+    {"voxelize", voxelize_tests},   {"conv_map", conv_map_tests},
+    {"openmp", openmp_tests},
+};
+
+static unsigned long long seed;
+static const char *only_isa;
+static int passed, skipped;
+
+bool isa_under_test(lw_isa isa)
+{
+    return lw_isa_available(isa) && (!only_isa || strcmp(only_isa, lw_isa_name(isa)) == 0);
+}
+
+void skip_because(const char *reason)
+{
+    print_message("skipped: %s\n", reason);
+    skipped++;
+    skip();
+}
+
+static void run_case(void **state)
+{
+    const test_case *test = *state;
+    reset_case();
+    seed_random(seed);
+    test->run();
+    passed++;
+}
+
+/* Returns how many tests the group has. */
+static int run_group(const char *name, const test_case *tests)
+{
+    struct CMUnitTest units[64];
+    int count = 0;
+    for (; tests[count].name; count++) {
+        if (count == COUNT(units))
+            abort();
+        units[count] = (struct CMUnitTest){
+            .name = tests[count].name, .test_func = run_case, .initial_state = (void *)&tests[count]};
+    }
+    printf("\n%s\n", name);
+    _cmocka_run_group_tests(name, units, (size_t)count, NULL, NULL);
+    return count;
+}
+
+static size_t find_group(const char *name)
+{
+    size_t i = 0;
+    while (i < COUNT(groups) && !(groups[i].tests && strcmp(groups[i].name, name) == 0))
+        i++;
+    return i;
+}
+
+static bool choose_groups(int argc, char **argv, bool *chosen)
+{
+    for (int arg = 1; arg < argc; arg++) {
+        const size_t found = find_group(argv[arg]);
+        if (found == COUNT(groups)) {
+            printf("no group is named %s; there are:", argv[arg]);
+            for (size_t i = 0; i < COUNT(groups); i++)
+                if (groups[i].tests)
+                    printf(" %s", groups[i].name);
+            printf("\n");
+            return false;
+        }
+        chosen[found] = true;
+    }
+    return true;
+}
+
+static bool choose_seed(void)
+{
+    const char *text = getenv("LANEWISE_SEED");
+    char *end = NULL;
+    seed = text && *text ? strtoull(text, &end, 10) : (unsigned long long)time(NULL);
+    if (end && *end) {
+        printf("LANEWISE_SEED is %s, not a number\n", text);
+        return false;
+    }
+    return true;
+}
+
+static bool choose_isas(void)
+{
+    const char *name = getenv("LANEWISE_TEST_ISA");
+    only_isa = name && *name ? name : NULL;
+    bool any = false;
+    for (lw_isa isa = LW_ISA_GENERIC; lw_isa_name(isa); isa++) {
+        if (isa_under_test(isa)) {
+            printf("testing %s\n", lw_isa_name(isa));
+            any = true;
+        }
+    }
+    if (!any)
+        printf("LANEWISE_TEST_ISA is %s, which is not available\n", only_isa ? only_isa : "not set");
+    return any;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], PROBE_FLAG) == 0)
+        return probe_startup();
+    (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    bool chosen[COUNT(groups)] = {false};
+    if (!choose_groups(argc, argv, chosen) || !choose_seed() || !choose_isas())
+        return 2;
+    printf("LANEWISE_SEED=%llu\n", seed);
+
+    int total = 0;
+    for (size_t i = 0; i < COUNT(groups); i++)
+        if (groups[i].tests && (argc == 1 || chosen[i]))
+            total += run_group(groups[i].name, groups[i].tests);
+    reset_case();
+
+    const int failed = total - passed - skipped;
+    if (failed)
+        printf("\nrepeat this run with LANEWISE_SEED=%llu", seed);
+    if (skipped)
+        printf("\n%d skipped", skipped);
+    printf("\n%d passed, %d failed\n", passed, failed);
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,36 @@
+test_deps = [cmocka_dep, reference_dep, dependency('threads')]
+
+# Compiled against the public headers alone, so that it can be linked with more than one build of the library.
+test_cases = static_library(
+  'test_cases',
+  files(
+    'harness/check.c',
+    'harness/inputs.c',
+    'harness/memory.c',
+    'harness/points.c',
+    'harness/pool.c',
+    'harness/refuse.c',
+    'main.c',
+    'test_aggregation.c',
+    'test_context.c',
+    'test_conv_map.c',
+    'test_dynamic_voxelize.c',
+    'test_ger.c',
+    'test_group_points.c',
+    'test_im2col.c',
+    'test_reference.c',
+    'test_scatter.c',
+    'test_softmax.c',
+    'test_startup.c',
+    'test_voxelize.c',
+  ),
+  dependencies: test_deps,
+)
+
+lanewise_tests = executable(
+  'lanewise-tests',
+  lanewise_openmp_dep.found() ? files('test_openmp.c') : [],
+  link_whole: test_cases,
+  dependencies: [test_deps, lanewise_dep, lanewise_openmp_dep],
+)
+test('lanewise-tests', lanewise_tests, timeout: 900)

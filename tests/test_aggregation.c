@@ -1,0 +1,222 @@
+#include "groups.h"
+
+static lw_status call(const lw_context *context, const void *args)
+{
+    return lw_deformable_aggregation(context, args);
+}
+
+static lw_status workspace_size(const lw_context *context, const void *args, int64_t *bytes)
+{
+    return lw_deformable_aggregation_workspace_size(context, args, bytes);
+}
+
+typedef lw_deformable_aggregation_args aggregation_args;
+
+static void expect_reference(const void *opaque)
+{
+    const aggregation_args *args = opaque;
+    expect("out", args->out, 0, ref_deformable_aggregation(args));
+}
+
+static const test_operator op = {"deformable_aggregation", call, expect_reference, workspace_size,
+                                 offsetof(aggregation_args, workspace)};
+
+static aggregation_args sizes(int64_t channels, int64_t groups, int64_t others)
+{
+    return (aggregation_args){.size = sizeof(aggregation_args),
+                              .batch_size = others,
+                              .pixels = 30,
+                              .channels = channels,
+                              .anchors = others,
+                              .points = others,
+                              .cameras = others,
+                              .levels = others,
+                              .groups = groups};
+}
+
+/* Mostly in view; else on the border, on a pixel's centre, outside or not finite. */
+static double random_location(void)
+{
+    static const double edges[] = {0, 1, -0.0, 0.5, 0.25, 0.125, 0x1p-20, 1 - 0x1p-24, -0.3, 1.5, 1e30, NAN, -INFINITY};
+    return one_in(5) ? edges[random_int(0, COUNT(edges) - 1)] : random_real(0, 1);
+}
+
+/* Maps lie anywhere in the features, and may share pixels. */
+static void place_maps(variant v, aggregation_args *args)
+{
+    const int64_t maps = args->cameras * args->levels, side = (int64_t)sqrt((double)args->pixels);
+    args->spatial_shape = new_indices(v, maps, 2, 0, 1, side);
+    args->scale_start_index = new_indices(v, maps, 1, 0, 0, 0);
+    for (int64_t map = 0; map < maps; map++) {
+        const int64_t last = args->pixels - ref_load_index(args->spatial_shape, v.index_type, 2 * map) *
+                                                ref_load_index(args->spatial_shape, v.index_type, 2 * map + 1);
+        set_index(args->scale_start_index, v.index_type, map,
+                  one_in(2) ? last * random_int(0, 1) : random_int(0, last));
+    }
+}
+
+static aggregation_args make(variant v, aggregation_args args)
+{
+    const int64_t samples = args.batch_size * args.anchors * args.points * args.cameras;
+    const int64_t weights = args.levels * args.groups;
+    args.dtype = v.dtype;
+    args.index_type = v.index_type;
+    args.location_dtype = one_in(2) ? v.dtype : LW_FLOAT32;
+    args.weights_dtype = one_in(2) ? v.dtype : LW_FLOAT32;
+    args.features_stride = pick_stride(v, args.channels);
+    args.features = new_input(v, args.batch_size * args.pixels, args.channels, args.features_stride);
+    args.weights = new_input((variant){.dtype = args.weights_dtype}, samples, weights, 0);
+    args.sampling_location = new_output(args.location_dtype, samples, 2, 0);
+    for (int64_t i = 0; i < 2 * samples; i++) {
+        set_value(args.sampling_location, args.location_dtype, i, random_location());
+        /* A skipped sample's weights must not show. */
+        const double location = ref_load(args.sampling_location, args.location_dtype, i);
+        for (int64_t w = 0; w < weights && !(location > 0 && location < 1); w++)
+            set_value(args.weights, args.weights_dtype, i / 2 * weights + w, NAN);
+    }
+    place_maps(v, &args);
+    args.out = new_output(v.dtype, args.batch_size * args.anchors, args.channels, 0);
+    return args;
+}
+
+static void check_random_sizes(variant v, int64_t channels, int64_t groups)
+{
+    aggregation_args args = sizes(channels, groups, 1);
+    args.batch_size = random_int(1, 2);
+    args.pixels = random_int(1, 20);
+    args.anchors = random_int(1, 2);
+    args.points = random_int(1, 3);
+    args.cameras = random_int(1, 2);
+    args.levels = random_int(1, 3);
+    args = make(v, args);
+    check(&op, &args);
+}
+
+static void every_width_and_grouping(void)
+{
+    for (int64_t channels = 0; channels <= MAX_WIDTH; channels++) {
+        for (lw_dtype dtype = LW_FLOAT32; dtype <= LW_BFLOAT16; dtype++)
+            check_random_sizes(random_variant(dtype), channels, 1);
+        for (int64_t groups = 2; groups <= channels; groups++)
+            if (channels % groups == 0)
+                check_random_sizes(any_variant(), channels, groups);
+    }
+    for (int64_t groups = 1; groups <= 768; groups *= 2)
+        check_random_sizes(any_variant(), groups < 512 ? 768 : 512, groups);
+}
+
+static void each_count_zero_or_large(void)
+{
+    for (int i = 0; i < 10; i++) {
+        aggregation_args args = sizes(24, 3, 2);
+        int64_t *const counts[] = {&args.batch_size, &args.anchors, &args.points, &args.cameras, &args.levels};
+        *counts[i / 2] = i % 2 ? 131 : 0;
+        args = make(any_variant(), args);
+        check(&op, &args);
+    }
+}
+
+static void known_samples(void)
+{
+    aggregation_args args = sizes(1, 1, 1);
+    args.pixels = 4;
+    args.anchors = 4;
+    args = make(PLAIN, args);
+    args.features = array_of(LW_FLOAT32, VALUES(1, 2, 3, 4));
+    args.spatial_shape = array_of(LW_INT32, VALUES(2, 2));
+    args.scale_start_index = array_of(LW_INT32, VALUES(0));
+    args.sampling_location = array_of(LW_FLOAT32, VALUES(0.5, 0.5, 0.75, 0.25, 0, 0.5, 0.125, 0.25));
+    args.weights = array_of(LW_FLOAT32, VALUES(1, 1, 1, 1));
+    expect_values(args.out, LW_FLOAT32, VALUES(2.5, 2, 0, 0.75), 0);
+    check(&op, &args);
+}
+
+/* On a long map an FMA in the position moves a sample by far more than the bound. */
+static void positions_are_plain_fp32(void)
+{
+    aggregation_args args = sizes(1, 1, 1);
+    args.pixels = 30011;
+    args.anchors = 500;
+    args = make(PLAIN, args);
+    args.spatial_shape = array_of(LW_INT32, VALUES(1, 30011));
+    args.scale_start_index = array_of(LW_INT32, VALUES(0));
+    check(&op, &args);
+}
+
+static void offsets_past_int32(void)
+{
+    for (int64_t batch_size = 1; batch_size <= 2; batch_size++) {
+        aggregation_args args = sizes(70, 2, 3);
+        args.batch_size = batch_size;
+        args.pixels = 2 / batch_size;
+        args = make((variant){.layout = WIDE}, args);
+        check(&op, &args);
+    }
+}
+
+static void threads(void)
+{
+    aggregation_args args = sizes(128, 4, 2);
+    args.pixels = 500;
+    args.anchors = 101;
+    args.points = 7;
+    args = make((variant){.layout = STRIDED}, args);
+    check_threaded(&op, &args);
+}
+
+static void bad_maps(void)
+{
+    for (lw_index_type type = LW_INDEX_INT32; type <= LW_INDEX_INT64; type++) {
+        aggregation_args args = make((variant){.index_type = type}, sizes(6, 2, 2));
+        const int64_t huge = type == LW_INDEX_INT64 ? (INT64_C(1) << 62) + 1 : (1 << 30) + 1;
+        args.spatial_shape = array_of(ref_index_dtype(type), VALUES(4, 4, 0, 3, 2, 2, 2, 5));
+        args.scale_start_index = array_of(ref_index_dtype(type), VALUES(0, 16, 16, 20));
+        refuse_index(MEMBER(args, spatial_shape), type, 5, -2, "spatial_shape[");
+        refuse_index(MEMBER(args, spatial_shape), type, 0, huge, "spatial_shape[");
+        refuse_index(MEMBER(args, scale_start_index), type, 0, -1, "scale_start_index[");
+        refuse_index(MEMBER(args, scale_start_index), type, 3, 21, "scale_start_index[");
+        refuse_index(MEMBER(args, scale_start_index), type, 3, (huge - 2) * 2 + 1, "scale_start_index[");
+        check(&op, &args);
+    }
+}
+
+static void refusals(void)
+{
+    aggregation_args args = make(PLAIN, sizes(6, 2, 2));
+    refuse_count(MEMBER(args, batch_size), LW_MAX_ROWS);
+    refuse_count(MEMBER(args, pixels), LW_MAX_ROWS);
+    refuse_count(MEMBER(args, channels), LW_MAX_CHANNELS);
+    refuse_count(MEMBER(args, anchors), LW_MAX_ROWS / 32);
+    refuse_count(MEMBER(args, points), LW_MAX_ROWS / 32);
+    refuse_count(MEMBER(args, cameras), LW_MAX_ROWS / 32);
+    refuse_count(MEMBER(args, levels), LW_MAX_ROWS / 32);
+    refuse_enum(MEMBER(args, dtype), LW_INT32);
+    refuse_enum(MEMBER(args, location_dtype), LW_FLOAT16);
+    refuse_enum(MEMBER(args, weights_dtype), LW_BFLOAT16);
+    refuse_enum(MEMBER(args, index_type), LW_INDEX_INT64 + 1);
+    refuse_value(MEMBER(args, groups), -2, LW_ERROR_ARGUMENT);
+    refuse_value(MEMBER(args, groups), 0, LW_ERROR_ARGUMENT);
+    refuse_value(MEMBER(args, groups), 4, LW_ERROR_ARGUMENT);
+    refuse_array(MEMBER(args, features));
+    refuse_array(MEMBER(args, spatial_shape));
+    refuse_array(MEMBER(args, scale_start_index));
+    refuse_array(MEMBER(args, sampling_location));
+    refuse_array(MEMBER(args, weights));
+    refuse_array(MEMBER(args, out));
+    refuse_pointer(MEMBER(args, out), args.features);
+    refuse_pointer(MEMBER(args, out), args.weights);
+    refuse_stride(MEMBER(args, features_stride));
+    check_conventions(&op, &args);
+}
+
+const test_case aggregation_tests[] = {
+    TEST(every_width_and_grouping),
+    TEST(each_count_zero_or_large),
+    TEST(known_samples),
+    TEST(positions_are_plain_fp32),
+    TEST(offsets_past_int32),
+    TEST(threads),
+    TEST(bad_maps),
+    TEST(refusals),
+    {0},
+};
