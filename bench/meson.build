@@ -56,5 +56,5 @@ limits_lib = static_library('limits', 'limits/limits.c', link_whole: vector_limi
 
 executable('lanewise-bench', 'cases.c', 'datasets.c', 'harness.cpp', 'inputs/rig_file.c', 'main.c',
   link_with: limits_lib,
-  dependencies: [jobs_dep, benchmark_dep, cjson_dep, dependency('openmp', required: lanewise_openmp_dep.found())],
+  dependencies: [jobs_dep, benchmark_dep, cjson_dep, openmp_dep],
 )

@@ -1,7 +1,3 @@
-if get_option('examples').disabled()
-  subdir_done()
-endif
-
 softmax_example = executable('softmax', 'softmax.c', dependencies: lanewise_dep)
 
 demo = executable('lanewise-demo',
