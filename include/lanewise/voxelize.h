@@ -1,6 +1,6 @@
 /* Points into the cells of a grid. On each axis cell = floor((p - min) / size), in fp32 with a true division, and a
- * point is kept when 0 <= cell < grid; NaN and inf are dropped. Sizes and ranges are given as (x, y, z), and coordinates
- * come out as (z, y, x). Time and memory follow the points, not the grid. */
+ * point is kept when 0 <= cell < grid; NaN and inf are dropped. Sizes and ranges are given as (x, y, z), and
+ * coordinates come out as (z, y, x). Time and memory follow the points, not the grid. */
 #ifndef LANEWISE_VOXELIZE_H
 #define LANEWISE_VOXELIZE_H
 

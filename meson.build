@@ -1,0 +1,44 @@
+project(
+  'lanewise', 'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.0.0',
+  default_options: ['c_std=c11', 'cpp_std=c++14', 'buildtype=release', 'warning_level=3'],
+)
+
+cc = meson.get_compiler('c')
+pkgconfig = import('pkgconfig')
+
+# Results may not depend on where the compiler chooses to fuse a multiplication and an addition.
+add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', language: 'c')
+add_project_arguments(
+  cc.get_supported_arguments(
+    '-Wconversion', '-Wno-sign-conversion', '-Wmissing-prototypes', '-Wshadow', '-Wstrict-prototypes', '-Wvla',
+  ),
+  language: 'c',
+)
+
+m_dep = cc.find_library('m')
+openmp_dep = dependency('openmp', required: get_option('openmp'))
+cmocka_dep = dependency('cmocka', required: get_option('tests'))
+benchmark_dep = dependency('', required: false)
+if add_languages('cpp', native: false, required: get_option('benchmarks'))
+  benchmark_dep = dependency('benchmark', required: get_option('benchmarks'))
+endif
+
+lanewise_include = include_directories('include')
+install_subdir('include/lanewise', install_dir: get_option('includedir'), install_tag: 'devel')
+
+subdir('src')
+
+with_examples = get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
+if with_examples or cmocka_dep.found() or benchmark_dep.found()
+  subdir('tests/reference')
+  subdir('bench')
+endif
+if with_examples
+  subdir('examples')
+endif
+if cmocka_dep.found()
+  subdir('tests')
+endif

@@ -1,0 +1,33 @@
+#include "core/cpu.h"
+
+#if defined(__x86_64__)
+
+#include <cpu_features/cpuinfo_x86.h>
+
+uint32_t lw_cpu_isas(void)
+{
+    /* cpu_features reports an extension only if the operating system also saves its registers. */
+    const X86Features cpu = GetX86Info().features;
+    const bool avx2 = cpu.avx2 && cpu.fma3 && cpu.f16c;
+    const bool avx512 = avx2 && cpu.avx512f && cpu.avx512bw && cpu.avx512dq && cpu.avx512vl;
+    return 1U << LW_ISA_GENERIC | (uint32_t)avx2 << LW_ISA_AVX2 | (uint32_t)avx512 << LW_ISA_AVX512;
+}
+
+#elif defined(__aarch64__)
+
+#include <sys/auxv.h>
+
+uint32_t lw_cpu_isas(void)
+{
+    const bool neon = getauxval(AT_HWCAP) & HWCAP_ASIMD;
+    return 1U << LW_ISA_GENERIC | (uint32_t)neon << LW_ISA_NEON;
+}
+
+#else
+
+uint32_t lw_cpu_isas(void)
+{
+    return 1U << LW_ISA_GENERIC;
+}
+
+#endif

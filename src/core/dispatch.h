@@ -1,0 +1,13 @@
+/* The choice of kernels, made once from the CPU and LANEWISE_ISA. */
+#ifndef LW_CORE_DISPATCH_H
+#define LW_CORE_DISPATCH_H
+
+#include "kernels/kernels.h"
+
+/* The best available ISA that is not above `cap`. */
+lw_isa lw_best_isa(lw_isa cap);
+
+/* `isa` must be available and `dtype` valid. */
+const lw_kernels *lw_kernels_for(lw_isa isa, lw_dtype dtype);
+
+#endif

@@ -1,0 +1,141 @@
+/* The kernel table, and the job that each kernel takes. A kernel allocates nothing, checks nothing and keeps no state:
+ * it computes the part of the output that it is given. Strides count elements and are never the shorthand 0. */
+#ifndef LW_KERNELS_KERNELS_H
+#define LW_KERNELS_KERNELS_H
+
+#include "core/base.h"
+#include "lanewise/scatter.h"
+
+/* fp32 lanes in the NPU's 32-byte block and 256-byte repeat. */
+enum { LW_BLOCK_LANES = 8, LW_REPEAT_LANES = 64 };
+
+/* convert.c */
+
+typedef void lw_to_float_fn(float *to, const void *from, int64_t count);
+typedef void lw_from_float_fn(void *to, const float *from, int64_t count);
+
+/* gather.c */
+
+typedef struct lw_gather_job {
+    const void *from;
+    int64_t from_step_bytes;
+    const int32_t *rows; /* [count] which row of `from`, or -1 for zeros */
+    int64_t count;
+    void *to; /* [count, row_bytes] */
+    int64_t row_bytes;
+    bool stream; /* the whole output is too large to stay in the cache */
+} lw_gather_job;
+
+typedef void lw_gather_fn(const lw_gather_job *job);
+
+/* ger.c */
+
+typedef struct lw_ger_job {
+    int64_t rows, cols;
+    const void *x, *y, *a;
+    void *out;
+    int64_t x_stride, y_stride, a_stride, out_stride;
+    double alpha;
+} lw_ger_job;
+
+typedef void lw_ger_fn(const lw_ger_job *job);
+
+/* softmax.c */
+
+/* Edges in one job: their terms and their groups' statistics stay in the first-level cache at 8 heads. */
+enum { LW_EDGE_RUN = 256 };
+/* How many edges ahead the table is prefetched; `groups` has that many spare entries. */
+enum { LW_EDGE_LOOKAHEAD = 24 };
+
+typedef enum lw_edge_step {
+    LW_EDGES_ALL,    /* every step at once, for a sorted run of whole groups that are numbered from 0 */
+    LW_EDGES_CLEAR,  /* on `count` rows of the table */
+    LW_EDGES_MAX,    /* forward only */
+    LW_EDGES_SUM,    /* needs the maximum of the whole group */
+    LW_EDGES_INVERT, /* on `count` rows of the table; forward only */
+    LW_EDGES_WRITE,
+} lw_edge_step;
+
+typedef struct lw_edge_job {
+    const void *src;  /* backward: the forward's output */
+    const void *grad; /* backward only */
+    void *out;
+    int64_t src_stride, grad_stride, out_stride;
+    int64_t heads;
+    int64_t count;
+    const int32_t *groups; /* [count] each edge's row of the table */
+    const int32_t *edges;  /* [count] each edge's row of the arrays; NULL: 0, 1, 2..., and the groups ascend */
+    float *table;          /* forward: [rows, 2, heads], maxima and sums; backward: [rows, heads] */
+    float *terms;          /* scratch: [LW_EDGE_RUN, min(heads, LW_REPEAT_LANES)], and a spare repeat */
+} lw_edge_job;
+
+typedef void lw_edge_fn(const lw_edge_job *job, lw_edge_step step);
+
+/* scatter.c */
+
+/* Group g is the rows members[starts[g] .. starts[g + 1]), and the last group ends at num_members. */
+typedef struct lw_groups {
+    const int32_t *starts, *members;
+    int64_t num_groups, num_members;
+} lw_groups;
+
+LW_INLINE int64_t lw_group_end(const lw_groups *groups, int64_t g)
+{
+    return g + 1 < groups->num_groups ? groups->starts[g + 1] : groups->num_members;
+}
+
+typedef struct lw_reduce_job {
+    lw_groups groups;
+    const void *rows;
+    void *reduced; /* [num_groups, channels] */
+    int64_t rows_stride, reduced_stride, channels;
+    uint8_t *mask; /* [rows, ceil(channels / 8)]; optional */
+    lw_reduce reduce;
+} lw_reduce_job;
+
+typedef void lw_reduce_fn(const lw_reduce_job *job, int64_t first_group, int64_t count);
+
+/* aggregation.c */
+
+/* One bilinear sample of one map. Corners run top left, top right, bottom left, bottom right. */
+typedef struct lw_sample {
+    const void *corners[4]; /* rows of features; a corner outside the map is a row of zeros */
+    float shares[4];
+    const float *weights; /* [groups] */
+} lw_sample;
+
+/* Adds the weighted samples to sums [groups * group_channels]. samples[count] is prefetched, so it must exist. */
+typedef void lw_aggregate_fn(float *sums, const lw_sample *samples, int64_t count, int64_t groups,
+                             int64_t group_channels);
+
+/* An output reads row `input` at some tap. ops/map.h says what a rank is. */
+typedef struct lw_pair {
+    int32_t input, rank;
+} lw_pair;
+
+/* voxelize.c */
+
+enum { LW_CELL_RUN = 256 };
+
+/* Each axis as x, y, z. */
+typedef struct lw_grid {
+    float min[3], voxel_size[3], cells[3];
+} lw_grid;
+
+/* The cells of up to LW_CELL_RUN points, axis by axis. A cell outside the grid is -1 on that axis. */
+typedef void lw_cells_fn(int32_t cells[3][LW_CELL_RUN], const lw_grid *grid, const void *points, int64_t stride,
+                         int64_t count);
+
+/* One table for each ISA and storage type. The integer types have only `ger`. */
+typedef struct lw_kernels {
+    lw_ger_fn *ger;
+    lw_to_float_fn *to_float;
+    lw_from_float_fn *from_float;
+    lw_gather_fn *gather;
+    lw_edge_fn *softmax;
+    lw_reduce_fn *reduce;
+    lw_aggregate_fn *aggregate;
+    lw_cells_fn *cells;
+} lw_kernels;
+
+#endif

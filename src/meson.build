@@ -1,0 +1,134 @@
+# One row for each ISA: its folder, the CPU families that have it, and its compiler flags.
+isa_table = [
+  ['generic', [host_machine.cpu_family()], []],
+  ['avx2', ['x86_64'], ['-mavx2', '-mfma', '-mf16c']],
+  ['avx512', ['x86_64'], ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mfma', '-mf16c']],
+  ['neon', ['aarch64'], []],
+]
+
+integer_kernels = files('kernels/ger.c', 'kernels/table.c')
+float_kernels = integer_kernels + files(
+  'kernels/aggregation.c',
+  'kernels/convert.c',
+  'kernels/scatter.c',
+  'kernels/softmax.c',
+  'kernels/voxelize.c',
+)
+kernels_by_elem = {
+  'f32': float_kernels + files('kernels/gather.c'),
+  'f16': float_kernels,
+  'bf16': float_kernels,
+  'i32': integer_kernels,
+  'i16': integer_kernels,
+}
+
+driver_sources = files(
+  'core/arrays.c',
+  'core/call.c',
+  'core/context.c',
+  'core/dispatch.c',
+  'core/indices.c',
+  'core/sort.c',
+  'ops/aggregation.c',
+  'ops/edges.c',
+  'ops/gather.c',
+  'ops/ger.c',
+  'ops/grid.c',
+  'ops/group_points.c',
+  'ops/im2col.c',
+  'ops/map.c',
+  'ops/map_build.c',
+  'ops/map_export.c',
+  'ops/map_strided.c',
+  'ops/map_submanifold.c',
+  'ops/reduce.c',
+  'ops/samples.c',
+  'ops/scatter.c',
+  'ops/sites.c',
+  'ops/softmax.c',
+  'ops/voxelize.c',
+)
+
+if not cc.has_header('simde/x86/sse2.h')
+  error('SIMDe is missing. Install libsimde-dev (Debian, Ubuntu), simde-devel (Fedora) or simde (conda-forge).')
+endif
+cpu_features_dep = []
+if host_machine.cpu_family() == 'x86_64'
+  cpu_features_dep = cc.find_library('cpu_features', has_headers: 'cpu_features/cpuinfo_x86.h', required: false)
+  if not cpu_features_dep.found()
+    error('cpu_features is missing. Install libcpu-features-dev (Debian, Ubuntu), google-cpu_features-devel (Fedora) '
+          + 'or cpu_features (conda-forge).')
+  endif
+endif
+
+src_include = [lanewise_include, include_directories('.')]
+internal = {'gnu_symbol_visibility': 'hidden', 'pic': true}
+
+# The kernels are unrolled by hand. -O3 would only multiply their copies, and the time to compile them.
+kernel_options = get_option('optimization') == '3' ? ['optimization=2'] : []
+
+built_isas = []
+kernel_libs = {}
+isa_includes = {}
+foreach row : isa_table
+  isa = row[0]
+  if host_machine.cpu_family() not in row[1]
+    continue
+  endif
+  built_isas += 'X(@0@, @1@)'.format(isa, isa.to_upper())
+  isa_includes += {isa: include_directories(isa)}
+  libs = []
+  foreach elem, sources : kernels_by_elem
+    libs += static_library(
+      f'kernels-@isa@-@elem@', sources,
+      c_args: row[2] + [f'-DLW_ISA=@isa@', f'-DLW_ELEM=@elem@', '-DLW_ELEM_' + elem.to_upper()],
+      include_directories: [src_include, isa_includes[isa]],
+      override_options: kernel_options,
+      kwargs: internal,
+    )
+  endforeach
+  kernel_libs += {isa: libs}
+endforeach
+
+configure_file(
+  input: 'config.h.in', output: 'config.h',
+  configuration: {'version': meson.project_version(), 'isas': ' '.join(built_isas)},
+)
+drivers = static_library('drivers', driver_sources, include_directories: src_include, kwargs: internal)
+
+objects = [drivers.extract_all_objects(recursive: false)]
+foreach isa, libs : kernel_libs
+  foreach lib : libs
+    objects += lib.extract_all_objects(recursive: false)
+  endforeach
+endforeach
+
+system_deps = [m_dep, dependency('threads')]
+public = {'version': meson.project_version(), 'soversion': '0', 'install': true} + internal
+lanewise = both_libraries(
+  'lanewise', 'core/cpu.c',
+  objects: objects,
+  include_directories: src_include,
+  dependencies: system_deps + cpu_features_dep,
+  link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'lanewise.map', '-Wl,-Bsymbolic-functions'],
+  link_depends: 'lanewise.map',
+  kwargs: public,
+)
+lanewise_dep = declare_dependency(link_with: lanewise, include_directories: lanewise_include)
+meson.override_dependency('lanewise', lanewise_dep)
+pkgconfig.generate(lanewise, description: 'SIMD kernels for sparse 3D perception and graph networks')
+
+lanewise_openmp_dep = dependency('', required: false)
+if openmp_dep.found()
+  lanewise_openmp = both_libraries(
+    'lanewise-openmp', 'openmp/pool.c',
+    dependencies: [lanewise_dep, openmp_dep] + system_deps,
+    link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'openmp/lanewise-openmp.map',
+    link_depends: 'openmp/lanewise-openmp.map',
+    install_rpath: '$ORIGIN',
+    kwargs: public,
+  )
+  lanewise_openmp_dep = declare_dependency(link_with: lanewise_openmp, dependencies: lanewise_dep)
+  meson.override_dependency('lanewise-openmp', lanewise_openmp_dep)
+  pkgconfig.generate(lanewise_openmp, description: 'An OpenMP thread pool for lanewise', requires: lanewise)
+endif

@@ -1,0 +1,52 @@
+#include "lanewise/openmp.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdbool.h>
+
+/* OpenMP's threads do not survive a fork, and a parallel region in the child would wait for them for ever. The flag is
+ * written while the child has one thread, so it needs no lock. */
+static bool forked;
+
+static void note_fork(void)
+{
+    forked = true;
+}
+
+/* At load time, not with the first context: the host may have started OpenMP's threads itself. */
+__attribute__((constructor)) static void watch_for_fork(void)
+{
+    pthread_atfork(NULL, NULL, note_fork);
+}
+
+/* The team always has the context's size, which rides in `pool`: libgomp ends the threads that a smaller team leaves
+ * out, and would have to start them again for the next. */
+static void parallel_for(void *pool, lw_task_fn task, void *data, size_t count)
+{
+    if (forked) {
+        for (size_t i = 0; i < count; i++)
+            task(data, i);
+        return;
+    }
+#pragma omp parallel for num_threads((int)(intptr_t)pool) schedule(static, 1)
+    for (size_t i = 0; i < count; i++)
+        task(data, i);
+}
+
+static int32_t usable_cpus(void)
+{
+    cpu_set_t cpus[LW_MAX_THREADS / CPU_SETSIZE];
+    return sched_getaffinity(0, sizeof cpus, cpus) == 0 ? CPU_COUNT_S(sizeof cpus, cpus) : 1;
+}
+
+lw_status lw_openmp_context_create(lw_isa isa, int32_t threads, lw_context **context)
+{
+    if (!threads)
+        threads = usable_cpus();
+    const lw_context_args args = {.size = sizeof args,
+                                  .isa = isa,
+                                  .threads = threads,
+                                  .parallel_for = parallel_for,
+                                  .pool = (void *)(intptr_t)threads};
+    return lw_context_create(&args, context);
+}

@@ -1,0 +1,68 @@
+#include "ops/samples.h"
+
+typedef struct aggregation_plan {
+    lw_sampler sampler;
+    lw_scratch sums;
+} aggregation_plan;
+
+static lw_status plan_aggregation(lw_call *call, const lw_deformable_aggregation_args *user, aggregation_plan *plan)
+{
+    lw_sampler *sampler = &plan->sampler;
+    LW_TRY(lw_read_args(call, user, &sampler->args, sizeof sampler->args));
+    LW_TRY(lw_plan_sampler(call, sampler));
+    plan->sums = lw_take_scratch(call, sampler->slots, sampler->args.channels * 4);
+    return LW_OK;
+}
+
+typedef struct anchor_sums {
+    const lw_sampler *sampler;
+    float *sums;
+} anchor_sums;
+
+static void add_run(void *state, const lw_sample_run *run)
+{
+    const anchor_sums *anchor = state;
+    const lw_deformable_aggregation_args *args = &anchor->sampler->args;
+    anchor->sampler->kernels->aggregate(anchor->sums, run->samples, run->count, args->groups,
+                                        args->channels / args->groups);
+}
+
+static void aggregate_anchor(const void *shared, int64_t anchor, int32_t slot)
+{
+    const aggregation_plan *plan = shared;
+    const lw_deformable_aggregation_args *args = &plan->sampler.args;
+    anchor_sums state = {&plan->sampler, lw_scratch_of(plan->sums, slot)};
+    memset(state.sums, 0, (size_t)args->channels * sizeof(float));
+    lw_walk_samples(&plan->sampler, anchor, slot, add_run, &state);
+    plan->sampler.kernels->from_float(lw_at(args->out, anchor * args->channels, args->dtype), state.sums,
+                                      args->channels);
+}
+
+lw_status lw_deformable_aggregation_workspace_size(const lw_context *context,
+                                                   const lw_deformable_aggregation_args *args, int64_t *bytes)
+{
+    lw_call call = {.op = "deformable_aggregation", .context = context};
+    aggregation_plan plan;
+    LW_TRY(plan_aggregation(&call, args, &plan));
+    return lw_workspace_size(&call, bytes);
+}
+
+lw_status lw_deformable_aggregation(const lw_context *context, const lw_deformable_aggregation_args *user)
+{
+    lw_call call = {.op = "deformable_aggregation", .context = context};
+    aggregation_plan plan;
+    LW_TRY(plan_aggregation(&call, user, &plan));
+
+    const lw_deformable_aggregation_args *args = &plan.sampler.args;
+    const int64_t anchors = args->batch_size * args->anchors;
+    lw_array arrays[] = {
+        [LW_SAMPLER_ARRAYS] = {"out", args->out, anchors, args->channels, 0, lw_dtype_bytes(args->dtype), LW_OUT},
+    };
+    lw_sampler_arrays(&plan.sampler, arrays);
+    LW_TRY(lw_check_arrays(&call, arrays, LW_COUNT(arrays)));
+    LW_TRY(lw_start_sampler(&call, &plan.sampler));
+
+    if (args->channels)
+        lw_run_tiles(&call, plan.sampler.slots, anchors, aggregate_anchor, &plan);
+    return LW_OK;
+}

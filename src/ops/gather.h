@@ -1,0 +1,10 @@
+/* Runs the gather kernel over a whole output. */
+#ifndef LW_OPS_GATHER_H
+#define LW_OPS_GATHER_H
+
+#include "ops/op.h"
+
+/* Decides `stream` itself. */
+void lw_run_gather(const lw_call *call, lw_gather_job job);
+
+#endif

@@ -1,0 +1,80 @@
+/* Reading a kernel map. */
+#include "ops/map.h"
+
+/* "lwmap" and the layout's version. */
+static const uint64_t MAGIC = 0x01000070616D776C;
+
+static void *place(const void *buffer, int64_t *offset, int64_t count, int64_t element_bytes)
+{
+    void *part = (void *)((uintptr_t)buffer + (uintptr_t)*offset);
+    *offset += lw_round_up(count * element_bytes, sizeof(int64_t));
+    return part;
+}
+
+void lw_map_lay_out(lw_map *map, const void *buffer)
+{
+    lw_conv_map_info *info = &map->info;
+    int64_t offset = sizeof(lw_map_header);
+    map->tap_starts = place(buffer, &offset, info->taps + 1, sizeof(int32_t));
+    map->out_indices = place(buffer, &offset, info->num_outputs * (1 + info->ndim), sizeof(int32_t));
+    map->row_of_rank =
+        info->kind == LW_CONV_SUBMANIFOLD ? place(buffer, &offset, info->num_outputs, sizeof(int32_t)) : NULL;
+    map->pairs = place(buffer, &offset, info->num_pairs, sizeof(lw_pair));
+    info->map_bytes = offset;
+}
+
+void lw_map_seal(const lw_map *map, void *buffer)
+{
+    *(lw_map_header *)buffer = (lw_map_header){MAGIC, lw_checksum(&map->info, sizeof map->info), map->info};
+}
+
+lw_status lw_map_open(const lw_call *call, const void *buffer, int64_t bytes, lw_map *map)
+{
+    const lw_map_header *header = buffer;
+    LW_TRY(lw_check_pointer(call, "map", buffer));
+    if ((uintptr_t)buffer % _Alignof(lw_map_header))
+        return lw_fail(call, LW_ERROR_ARGUMENT, "map is not aligned to 8 bytes");
+    if (bytes < (int64_t)sizeof *header)
+        return lw_fail(call, LW_ERROR_ARGUMENT, "map_bytes is %" PRId64 ", which is too small for any map", bytes);
+    if (header->magic != MAGIC || header->checksum != lw_checksum(&header->info, sizeof header->info))
+        return lw_fail(call, LW_ERROR_ARGUMENT, "map was not built by lw_conv_map() of this version, or is damaged");
+    if (bytes < header->info.map_bytes)
+        return lw_fail(call, LW_ERROR_ARGUMENT, "map_bytes is %" PRId64 ", but the map takes %" PRId64, bytes,
+                       header->info.map_bytes);
+    map->info = header->info;
+    lw_map_lay_out(map, buffer);
+    return LW_OK;
+}
+
+lw_groups lw_map_group_by_output(const lw_map *map, int32_t *starts, int32_t *inputs, int32_t *taps)
+{
+    /* Each row's cursor sits one place on, so that it ends as the next row's start. */
+    int32_t *cursors = starts + 1;
+    memset(starts, 0, (size_t)(map->info.num_outputs + 1) * sizeof *starts);
+    for (int64_t p = 0; p < map->info.num_pairs; p++)
+        cursors[lw_map_output_row(map, map->pairs[p].rank)]++;
+    lw_sizes_to_starts(cursors, map->info.num_outputs);
+
+    for (int32_t tap = 0; tap < map->info.taps; tap++) {
+        for (int64_t p = map->tap_starts[tap], end = map->tap_starts[tap + 1]; p < end; p++) {
+            const int32_t position = cursors[lw_map_output_row(map, map->pairs[p].rank)]++;
+            inputs[position] = map->pairs[p].input;
+            if (taps)
+                taps[position] = tap;
+        }
+    }
+    return (lw_groups){starts, inputs, map->info.num_outputs, map->info.num_pairs};
+}
+
+lw_status lw_conv_map_get_info(const void *buffer, int64_t map_bytes, lw_conv_map_info *info)
+{
+    const lw_call call = {.op = "conv_map_get_info"};
+    lw_map map;
+    LW_TRY(lw_check_struct(&call, "info", info));
+    LW_TRY(lw_map_open(&call, buffer, map_bytes, &map));
+    map.info.size = info->size;
+    map.info.out_indices = map.out_indices;
+    memset(info, 0, map.info.size);
+    memcpy(info, &map.info, map.info.size < sizeof *info ? map.info.size : sizeof *info);
+    return LW_OK;
+}

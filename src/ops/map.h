@@ -1,0 +1,50 @@
+/* The layout of a kernel map, for those who build one and those who read one.
+ *
+ * A map is a list of pairs for each tap. A pair names its output by rank: its place among the outputs in key order.
+ * Each list ascends by rank, so a range of ranks is a compact region of space and a contiguous piece of every list, in
+ * whatever order the caller's rows come. */
+#ifndef LW_OPS_MAP_H
+#define LW_OPS_MAP_H
+
+#include "ops/op.h"
+
+typedef struct lw_map_header {
+    uint64_t magic;
+    uint64_t checksum;     /* of `info` */
+    lw_conv_map_info info; /* with no pointer in it */
+} lw_map_header;
+
+/* Where a map's parts are. */
+typedef struct lw_map {
+    lw_conv_map_info info;
+    int32_t *tap_starts;  /* [taps + 1] into pairs */
+    int32_t *out_indices; /* [num_outputs, 1 + ndim] */
+    int32_t *row_of_rank; /* [num_outputs]; NULL unless submanifold: other kinds' rows are in key order */
+    lw_pair *pairs;       /* [num_pairs] */
+} lw_map;
+
+/* Places the parts in `buffer` from the counts in map->info, and sets its map_bytes. Nothing is written to the buffer.
+ */
+void lw_map_lay_out(lw_map *map, const void *buffer);
+
+/* Writes the header of a finished map. */
+void lw_map_seal(const lw_map *map, void *buffer);
+
+/* Checks a caller's map and finds its parts. */
+lw_status lw_map_open(const lw_call *call, const void *buffer, int64_t bytes, lw_map *map);
+
+LW_INLINE lw_array lw_map_array(const lw_map *map, const void *buffer)
+{
+    return (lw_array){"map", buffer, 1, map->info.map_bytes, 0, 1, LW_IN};
+}
+
+LW_INLINE int32_t lw_map_output_row(const lw_map *map, int32_t rank)
+{
+    return map->row_of_rank ? map->row_of_rank[rank] : rank;
+}
+
+/* Lists each output row's inputs, by tap and then by row. starts is [num_outputs + 1]; inputs and the optional taps are
+ * [num_pairs]. */
+lw_groups lw_map_group_by_output(const lw_map *map, int32_t *starts, int32_t *inputs, int32_t *taps);
+
+#endif

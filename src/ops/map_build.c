@@ -1,0 +1,175 @@
+/* lw_conv_map(): the geometry and its checks. map_submanifold.c and map_strided.c find the pairs. */
+#include "ops/map_build.h"
+
+static int64_t gcd(int64_t a, int64_t b)
+{
+    return b ? gcd(b, a % b) : a;
+}
+
+static lw_status check_geometry(const lw_call *call, lw_conv_map_args *args)
+{
+    LW_TRY(LW_CHECK_COUNT(call, args, num_inputs, LW_MAX_ROWS));
+    LW_TRY(lw_check_range(call, "ndim", args->ndim, 1, LW_MAX_DIMS));
+    LW_TRY(LW_CHECK_COUNT(call, args, batch_size, LW_MAX_ROWS));
+    LW_TRY(lw_check_choice(call, "kind", args->kind, LW_CONV_TRANSPOSED,
+                           "LW_CONV_SUBMANIFOLD, LW_CONV_REGULAR or LW_CONV_TRANSPOSED"));
+    LW_TRY(lw_check_index_type(call, args->index_type));
+    LW_TRY(lw_check_axes(call, "spatial_shape", args->spatial_shape, args->ndim, 1));
+    LW_TRY(lw_check_axes(call, "kernel_size", args->kernel_size, args->ndim, 1));
+    LW_TRY(lw_check_axes(call, "stride", args->stride, args->ndim, 0));
+    LW_TRY(lw_check_axes(call, "padding", args->padding, args->ndim, 0));
+    LW_TRY(lw_check_axes(call, "dilation", args->dilation, args->ndim, 0));
+    LW_TRY(lw_check_axes(call, "output_padding", args->output_padding, args->ndim, 0));
+    lw_default_stride(&args->indices_stride, 1 + args->ndim);
+
+    for (int axis = 0; axis < args->ndim; axis++) {
+        lw_default_stride(&args->stride[axis], 1);
+        lw_default_stride(&args->dilation[axis], 1);
+        if (args->kind != LW_CONV_TRANSPOSED && args->output_padding[axis])
+            return lw_fail(call, LW_ERROR_ARGUMENT,
+                           "output_padding[%d] is %" PRId64 ", but the layer is not transposed", axis,
+                           args->output_padding[axis]);
+        if (args->kind != LW_CONV_SUBMANIFOLD)
+            continue;
+        if (args->kernel_size[axis] % 2 == 0)
+            return lw_fail(call, LW_ERROR_ARGUMENT,
+                           "kernel_size[%d] is %" PRId64 ", but a submanifold kernel must be odd", axis,
+                           args->kernel_size[axis]);
+        args->stride[axis] = 1;
+        args->padding[axis] = args->kernel_size[axis] / 2 * args->dilation[axis];
+    }
+    return LW_OK;
+}
+
+static lw_status output_size(const lw_call *call, const lw_conv_map_args *args, int axis, int64_t *size)
+{
+    const int64_t n = args->spatial_shape[axis], stride = args->stride[axis], padding = args->padding[axis];
+    const int64_t window = args->dilation[axis] * (args->kernel_size[axis] - 1) + 1;
+    if (args->kind == LW_CONV_TRANSPOSED)
+        *size = (n - 1) * stride - 2 * padding + window + args->output_padding[axis];
+    else if (n + 2 * padding >= window)
+        *size = (n + 2 * padding - window) / stride + 1;
+    else
+        *size = 1 - lw_ceil_div(window - n - 2 * padding, stride);
+
+    if (*size < 1 || *size > INT32_MAX)
+        return lw_fail(call, *size < 1 ? LW_ERROR_ARGUMENT : LW_ERROR_LIMIT,
+                       "the output size on axis %d is %" PRId64 ", but must be from 1 to %d (spatial_shape %" PRId64
+                       ", kernel_size %" PRId64 ", stride %" PRId64 ", padding %" PRId64 ", dilation %" PRId64 ")",
+                       axis, *size, INT32_MAX, n, args->kernel_size[axis], stride, padding, args->dilation[axis]);
+    return LW_OK;
+}
+
+/* The most taps on one axis at which one input is read. With a stride, only every so many line up with an output. */
+static int64_t axis_reach(const lw_conv_map_args *args, int axis)
+{
+    const int64_t stride = args->kind == LW_CONV_REGULAR ? args->stride[axis] : 1;
+    return lw_ceil_div(args->kernel_size[axis], stride / gcd(stride, args->dilation[axis]));
+}
+
+static lw_status plan_map(lw_call *call, const lw_conv_map_args *user, lw_map_plan *plan)
+{
+    lw_conv_map_args *args = &plan->args;
+    lw_conv_map_info *info = &plan->map.info;
+    LW_TRY(lw_read_args(call, user, args, sizeof *args));
+    LW_TRY(check_geometry(call, args));
+    const bool submanifold = args->kind == LW_CONV_SUBMANIFOLD;
+
+    *info = (lw_conv_map_info){.num_inputs = args->num_inputs, .taps = 1, .ndim = args->ndim, .kind = args->kind};
+    for (int axis = 0; axis < args->ndim; axis++) {
+        info->kernel_size[axis] = args->kernel_size[axis];
+        info->taps = lw_mul(info->taps, args->kernel_size[axis]);
+    }
+    LW_TRY(lw_check_range(call, "the volume of kernel_size", info->taps, 1, LW_MAX_TAPS));
+
+    int64_t axis_taps = 0, sites;
+    plan->max_pairs = args->num_inputs;
+    for (int axis = 0; axis < args->ndim; axis++) {
+        LW_TRY(output_size(call, args, axis, &info->out_shape[axis]));
+        /* With a gap after each axis, a step off the grid cannot land on another row's key. */
+        plan->extents[axis] = args->spatial_shape[axis] + (submanifold ? args->padding[axis] : 0);
+        plan->max_pairs *= axis_reach(args, axis);
+        axis_taps = lw_max(axis_taps, args->kernel_size[axis]);
+    }
+    LW_TRY(lw_check_range(call, "num_inputs times the taps that a row can reach", plan->max_pairs, 0, LW_MAX_ROWS));
+    LW_TRY(lw_grid_sites(call, args->batch_size, plan->extents, args->ndim, &sites));
+    LW_TRY(lw_grid_sites(call, args->batch_size, info->out_shape, args->ndim, &sites));
+
+    info->num_pairs = plan->max_pairs;
+    info->num_outputs = submanifold ? args->num_inputs : lw_min(plan->max_pairs, args->batch_size ? sites : INT64_MAX);
+    lw_map_lay_out(&plan->map, args->map);
+    plan->sites = (lw_sites){{args->indices, args->index_type},
+                             args->num_inputs,
+                             args->ndim,
+                             args->indices_stride,
+                             args->batch_size ? args->batch_size : LW_ANY_BATCH,
+                             args->spatial_shape};
+
+    lw_set_workspace(call, args->workspace, args->workspace_bytes);
+    plan->inputs = lw_take_sort(call, args->num_inputs);
+    if (!submanifold) {
+        plan->outputs = lw_take_sort(call, plan->max_pairs);
+        plan->reaches = lw_take(call, plan->max_pairs, sizeof *plan->reaches);
+        plan->axis_steps = lw_take(call, 2 * axis_taps, sizeof *plan->axis_steps);
+    }
+    return LW_OK;
+}
+
+lw_status lw_conv_map_workspace_size(const lw_context *context, const lw_conv_map_args *args, int64_t *bytes)
+{
+    lw_call call = {.op = "conv_map", .context = context};
+    lw_map_plan plan;
+    LW_TRY(plan_map(&call, args, &plan));
+    return lw_workspace_size(&call, bytes);
+}
+
+lw_status lw_conv_map_size(const lw_conv_map_args *args, int64_t *bytes)
+{
+    lw_call call = {.op = "conv_map"};
+    lw_map_plan plan;
+    LW_TRY(plan_map(&call, args, &plan));
+    LW_TRY(lw_check_pointer(&call, "bytes", bytes));
+    *bytes = plan.map.info.map_bytes;
+    return LW_OK;
+}
+
+lw_status lw_conv_out_shape(const lw_conv_map_args *args, int64_t out_shape[LW_MAX_DIMS])
+{
+    lw_call call = {.op = "conv_map"};
+    lw_map_plan plan;
+    LW_TRY(plan_map(&call, args, &plan));
+    LW_TRY(lw_check_pointer(&call, "out_shape", out_shape));
+    memcpy(out_shape, plan.map.info.out_shape, (size_t)plan.args.ndim * sizeof *out_shape);
+    return LW_OK;
+}
+
+lw_status lw_conv_map(const lw_context *context, const lw_conv_map_args *user)
+{
+    lw_call call = {.op = "conv_map", .context = context};
+    lw_map_plan plan;
+    LW_TRY(plan_map(&call, user, &plan));
+
+    const lw_conv_map_args *args = &plan.args;
+    lw_conv_map_info *info = &plan.map.info;
+    if (args->map && args->map_bytes < info->map_bytes)
+        return lw_fail(&call, LW_ERROR_ARGUMENT, "map_bytes is %" PRId64 ", but building needs %" PRId64,
+                       args->map_bytes, info->map_bytes);
+    const lw_array arrays[] = {
+        lw_sites_array(&plan.sites),
+        {"map", args->map, 1, info->map_bytes / 8, 0, 8, LW_OUT},
+    };
+    int64_t sites;
+    LW_TRY(lw_check_arrays(&call, arrays, LW_COUNT(arrays)));
+    LW_TRY(lw_sort_sites(&call, &plan.sites, plan.extents, &plan.inputs));
+    LW_TRY(lw_grid_sites(&call, plan.sites.batch_size, info->out_shape, args->ndim, &sites));
+
+    info->batch_size = plan.sites.batch_size;
+    for (int64_t i = 1; i < args->num_inputs; i++)
+        info->num_duplicates += plan.inputs.keys[i] == plan.inputs.keys[i - 1];
+    if (args->kind == LW_CONV_SUBMANIFOLD)
+        lw_build_submanifold_map(&call, &plan);
+    else
+        lw_build_strided_map(&plan);
+    lw_map_seal(&plan.map, args->map);
+    return LW_OK;
+}

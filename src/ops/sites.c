@@ -1,0 +1,74 @@
+#include "ops/sites.h"
+
+lw_status lw_check_axes(const lw_call *call, const char *name, const int64_t *values, int64_t ndim, int64_t min)
+{
+    for (int axis = 0; axis < ndim; axis++)
+        if (values[axis] < min || values[axis] > INT32_MAX)
+            return lw_fail(call, values[axis] < min ? LW_ERROR_ARGUMENT : LW_ERROR_LIMIT,
+                           "%s[%d] is %" PRId64 ", but must be from %" PRId64 " to %d", name, axis, values[axis], min,
+                           INT32_MAX);
+    return LW_OK;
+}
+
+lw_status lw_grid_sites(const lw_call *call, int64_t batch_size, const int64_t *extents, int64_t ndim, int64_t *sites)
+{
+    int64_t product = lw_max(batch_size, 1);
+    double estimate = (double)product;
+    for (int64_t axis = 0; axis < ndim; axis++) {
+        product = lw_mul(product, extents[axis]);
+        estimate *= (double)extents[axis];
+    }
+    if (product == INT64_MAX)
+        return lw_fail(call, LW_ERROR_LIMIT,
+                       "batch_size and spatial_shape give a grid of %.3g sites, too large for 64-bit keys", estimate);
+    *sites = product;
+    return LW_OK;
+}
+
+static lw_status refuse_row(const lw_call *call, const lw_sites *sites, int64_t row, int64_t batch_limit)
+{
+    int column = 0;
+    int64_t limit = batch_limit;
+    while ((uint64_t)lw_site_coordinate(sites, row, column) < (uint64_t)limit)
+        limit = sites->shape[column++];
+    const int64_t value = lw_site_coordinate(sites, row, column);
+
+#define PLACE "indices[%" PRId64 "][%d] is %" PRId64
+    if (value < 0)
+        return lw_fail(call, LW_ERROR_INDEX, PLACE ", but may not be negative", row, column, value);
+    if (column)
+        return lw_fail(call, LW_ERROR_INDEX, PLACE ", but spatial_shape[%d] is %" PRId64, row, column, value,
+                       column - 1, limit);
+    return lw_fail(call, LW_ERROR_INDEX, PLACE ", but batch_size is %s%" PRId64, row, column, value,
+                   sites->batch_size == LW_ANY_BATCH ? "at most " : "", limit);
+#undef PLACE
+}
+
+lw_status lw_sort_sites(const lw_call *call, lw_sites *shared, const int64_t *extents, const lw_sort *sort)
+{
+    const lw_sites sites = *shared;
+    const int64_t batch_limit = sites.batch_size == LW_ANY_BATCH ? LW_MAX_ROWS : sites.batch_size;
+    int64_t *restrict keys = sort->keys;
+    int64_t last_batch = -1;
+    for (int64_t row = 0; row < sites.count; row++) {
+        /* A key may wrap here; a grid that large is refused below. */
+        uint64_t key = (uint64_t)lw_site_coordinate(&sites, row, 0);
+        bool inside = key < (uint64_t)batch_limit;
+        last_batch = lw_max(last_batch, (int64_t)key);
+        for (int64_t axis = 0; axis < sites.ndim; axis++) {
+            const uint64_t value = (uint64_t)lw_site_coordinate(&sites, row, 1 + axis);
+            inside &= value < (uint64_t)sites.shape[axis];
+            key = key * (uint64_t)extents[axis] + value;
+        }
+        if (!inside)
+            return refuse_row(call, &sites, row, batch_limit);
+        keys[row] = (int64_t)key;
+    }
+
+    int64_t num_sites;
+    LW_TRY(lw_grid_sites(call, last_batch + 1, extents, sites.ndim, &num_sites));
+    lw_sort_keys(sort, sites.count, num_sites - 1);
+    if (sites.batch_size == LW_ANY_BATCH)
+        shared->batch_size = last_batch + 1;
+    return LW_OK;
+}
