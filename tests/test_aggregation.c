@@ -172,7 +172,7 @@ static void bad_maps(void)
         args.spatial_shape = array_of(ref_index_dtype(type), VALUES(4, 4, 0, 3, 2, 2, 2, 5));
         args.scale_start_index = array_of(ref_index_dtype(type), VALUES(0, 16, 16, 20));
         refuse_index(MEMBER(args, spatial_shape), type, 5, -2, "spatial_shape[");
-        refuse_index(MEMBER(args, spatial_shape), type, 0, huge, "spatial_shape[");
+        refuse_index(MEMBER(args, spatial_shape), type, 0, huge, "spatial_shape");
         refuse_index(MEMBER(args, scale_start_index), type, 0, -1, "scale_start_index[");
         refuse_index(MEMBER(args, scale_start_index), type, 3, 21, "scale_start_index[");
         refuse_index(MEMBER(args, scale_start_index), type, 3, (huge - 2) * 2 + 1, "scale_start_index[");

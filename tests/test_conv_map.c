@@ -116,12 +116,18 @@ static lw_conv_map_args random_geometry(lw_conv_kind kind, int64_t ndim)
     return args;
 }
 
+static void set_batch_size(lw_conv_map_args *args, int64_t batch_size)
+{
+    args->batch_size = batch_size;
+    assert_int_equal(lw_conv_map_size(args, &args->map_bytes), LW_OK);
+    args->map = new_output(REF_INT64, (args->map_bytes + 7) / 8, 1, 0);
+}
+
 /* Rows in any order, some repeated. On a long axis they keep to its two ends, where keys wrap if they are going to. */
 static lw_conv_map_args make(variant v, lw_conv_map_args args, int64_t rows)
 {
     const int64_t cols = 1 + args.ndim, batch_size = random_int(1, 3);
     args.num_inputs = rows;
-    args.batch_size = one_in(2) ? batch_size : 0;
     args.index_type = v.index_type;
     args.indices_stride = pick_stride(v, cols);
     args.indices = new_indices(v, rows, cols, args.indices_stride, 0, batch_size - 1);
@@ -133,8 +139,7 @@ static lw_conv_map_args make(variant v, lw_conv_map_args args, int64_t rows)
                       at);
         }
     }
-    assert_int_equal(lw_conv_map_size(&args, &args.map_bytes), LW_OK);
-    args.map = new_output(REF_INT64, (args.map_bytes + 7) / 8, 1, 0);
+    set_batch_size(&args, one_in(2) ? batch_size : 0);
     return args;
 }
 
@@ -157,7 +162,7 @@ static void sorted_rows(void)
     for (lw_conv_kind kind = LW_CONV_SUBMANIFOLD; kind <= LW_CONV_TRANSPOSED; kind++) {
         for (int64_t gap = 0; gap <= 3; gap += 3) {
             lw_conv_map_args args = make(PLAIN, cube(kind, 3, 9), 1200);
-            args.batch_size = 0;
+            set_batch_size(&args, 0);
             for (int64_t row = 0, site = 0; row < args.num_inputs; row++, site += 1 + random_int(0, gap)) {
                 const int64_t at[] = {site / 729, site / 81 % 9, site / 9 % 9, site % 9};
                 for (int col = 0; col < 4; col++)
@@ -192,7 +197,7 @@ static void one_site_repeated(void)
 static void check_known_pairs(int64_t side, value_list indices, value_list inputs, value_list flat)
 {
     lw_conv_map_args args = make(PLAIN, cube(LW_CONV_SUBMANIFOLD, 3, side), indices.count / 4);
-    args.batch_size = 0;
+    set_batch_size(&args, 0);
     args.indices = array_of(LW_INT32, indices);
     check(&op, &args);
     assert_int_equal(want.info.num_pairs, inputs.count);
@@ -229,12 +234,12 @@ static void bad_coordinates(void)
     for (lw_conv_kind kind = LW_CONV_SUBMANIFOLD; kind <= LW_CONV_TRANSPOSED; kind++) {
         const lw_index_type type = kind == LW_CONV_REGULAR ? LW_INDEX_INT32 : LW_INDEX_INT64;
         lw_conv_map_args args = make((variant){.index_type = type}, cube(kind, 3, 8), 20);
-        args.batch_size = 3;
+        set_batch_size(&args, 3);
         refuse_index(MEMBER(args, indices), type, 0, -1, "indices[0");
         refuse_index(MEMBER(args, indices), type, 68, 3, "indices[17");
         refuse_index(MEMBER(args, indices), type, 69, -1, "indices[17");
         refuse_index(MEMBER(args, indices), type, 79, 8, "indices[19");
-        args.batch_size = 0;
+        set_batch_size(&args, 0);
         for (int col = 0; col < 4 && type == LW_INDEX_INT64; col++)
             refuse_index(MEMBER(args, indices), type, 20 + col, (INT64_C(1) << 32) + 1, "indices[5");
         check_conventions(&op, &args);
