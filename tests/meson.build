@@ -34,3 +34,7 @@ lanewise_tests = executable(
   dependencies: [test_deps, lanewise_dep, lanewise_openmp_dep],
 )
 test('lanewise-tests', lanewise_tests, timeout: 900)
+
+if host_machine.cpu_family() == 'x86_64'
+  subdir('emulated')
+endif

@@ -75,17 +75,17 @@ LW_INLINE void fill_table(const edge_pass *pass, int64_t column, float value, sp
 
 /* FOR_EACH_SPAN for heads. One head is common enough for a copy of its own, and since a run stays in the cache, blocks
  * gain nothing from going several at a time. */
-#define FOR_EACH_HEAD_SPAN(heads, function, ...) \
-    do { \
-        const int64_t heads_ = (heads); \
-        for (int64_t first_ = 0; first_ + LW_REPEAT_LANES <= heads_; first_ += LW_REPEAT_LANES) \
-            function(__VA_ARGS__, whole_span(first_, LW_REPEAT_LANES)); \
+#define FOR_EACH_HEAD_SPAN(heads, function, ...)                                                                      \
+    do {                                                                                                              \
+        const int64_t heads_ = (heads);                                                                               \
+        for (int64_t first_ = 0; first_ + LW_REPEAT_LANES <= heads_; first_ += LW_REPEAT_LANES)                       \
+            function(__VA_ARGS__, whole_span(first_, LW_REPEAT_LANES));                                               \
         for (int64_t first_ = heads_ & -LW_REPEAT_LANES; first_ + LW_BLOCK_LANES <= heads_; first_ += LW_BLOCK_LANES) \
-            function(__VA_ARGS__, whole_span(first_, LW_BLOCK_LANES)); \
-        if (heads_ == 1) \
-            function(__VA_ARGS__, whole_span(0, 1)); \
-        else if (heads_ % LW_BLOCK_LANES) \
-            function(__VA_ARGS__, partial_span(heads_ & -LW_BLOCK_LANES, heads_)); \
+            function(__VA_ARGS__, whole_span(first_, LW_BLOCK_LANES));                                                \
+        if (heads_ == 1)                                                                                              \
+            function(__VA_ARGS__, whole_span(0, 1));                                                                  \
+        else if (heads_ % LW_BLOCK_LANES)                                                                             \
+            function(__VA_ARGS__, partial_span(heads_ & -LW_BLOCK_LANES, heads_));                                    \
     } while (0)
 
 /* The pass of a whole run over one span: the arrays start at that span's column, and the table is as narrow as it. */

@@ -53,35 +53,47 @@ static int64_t volume(const group_plan *plan, int64_t first_axis, int64_t end_ax
     return sites;
 }
 
-/* Sorts the points in `order`, or all in their own order, by the axes [first_axis, end_axis). */
-LW_INLINE void sort_points(const group_plan *shared, const int32_t *order, int64_t ndim, int64_t first_axis,
-                           int64_t end_axis)
+/* Keys for the points in `order`, or for all in their own order, from the axes [first_axis, end_axis). */
+typedef struct key_job {
+    group_plan plan;
+    const int32_t *order;
+    int64_t first_axis, end_axis;
+} key_job;
+
+static void make_keys(const void *shared, int64_t first, int64_t count)
 {
-    const group_plan plan = *shared;
-    for (int64_t i = 0; i < plan.args.num_points; i++) {
+    const key_job job = *(const key_job *)shared;
+    for (int64_t i = first; i < first + count; i++) {
         uint64_t key = 0;
         int64_t signs = 0;
-        for (int64_t axis = 0; axis < ndim; axis++) {
-            const int64_t value = coordinate(&plan.args, order ? order[i] : i, axis);
+        for (int64_t axis = 0; axis < job.plan.args.ndim; axis++) {
+            const int64_t value = coordinate(&job.plan.args, job.order ? job.order[i] : i, axis);
             signs |= value;
-            if (axis >= first_axis && axis < end_axis)
-                key = key * (uint64_t)plan.extents[axis] + (uint64_t)value;
+            if (axis >= job.first_axis && axis < job.end_axis)
+                key = key * (uint64_t)job.plan.extents[axis] + (uint64_t)value;
         }
-        plan.sort.keys[i] = signs < 0 ? 0 : (int64_t)(key + 1);
+        job.plan.sort.keys[i] = signs < 0 ? 0 : (int64_t)(key + 1);
     }
-    lw_sort_keys(&plan.sort, plan.args.num_points, volume(&plan, first_axis, end_axis));
+}
+
+static void sort_points(const lw_call *call, const group_plan *plan, const int32_t *order, int64_t first_axis,
+                        int64_t end_axis)
+{
+    const key_job job = {*plan, order, first_axis, end_axis};
+    lw_run_ranges(call, plan->args.num_points, 32, make_keys, &job);
+    lw_sort_keys(&plan->sort, plan->args.num_points, volume(plan, first_axis, end_axis));
 }
 
 /* Coordinates too wide for one key are sorted twice, the later axes first; two axes always fit. Each key then becomes
  * its voxel's number, so that equal keys mean the same voxel here too. */
-static void sort_wide_points(const group_plan *plan)
+static void sort_wide_points(const lw_call *call, const group_plan *plan)
 {
     const lw_group_points_args *args = &plan->args;
     int32_t *order = plan->sort.order;
     int64_t *keys = plan->sort.keys;
-    sort_points(plan, NULL, args->ndim, 2, args->ndim);
+    sort_points(call, plan, NULL, 2, args->ndim);
     memcpy(args->argsort, order, (size_t)args->num_points * sizeof *order);
-    sort_points(plan, args->argsort, args->ndim, 0, 2);
+    sort_points(call, plan, args->argsort, 0, 2);
 
     for (int64_t i = 0, voxel = 0; i < args->num_points; i++) {
         order[i] = args->argsort[order[i]];
@@ -142,9 +154,9 @@ lw_status lw_group_points(const lw_context *context, const lw_group_points_args 
     LW_TRY(measure_extents(&call, &plan));
 
     if (volume(&plan, 0, ndim) == INT64_MAX)
-        sort_wide_points(&plan);
+        sort_wide_points(&call, &plan);
     else
-        sort_points(&plan, NULL, ndim, 0, ndim);
+        sort_points(&call, &plan, NULL, 0, ndim);
     *args->num_voxels = points ? write_groups(&plan) : 0;
     return LW_OK;
 }

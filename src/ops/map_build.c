@@ -82,14 +82,13 @@ static lw_status plan_map(lw_call *call, const lw_conv_map_args *user, lw_map_pl
     }
     LW_TRY(lw_check_range(call, "the volume of kernel_size", info->taps, 1, LW_MAX_TAPS));
 
-    int64_t axis_taps = 0, sites;
+    int64_t sites;
     plan->max_pairs = args->num_inputs;
     for (int axis = 0; axis < args->ndim; axis++) {
         LW_TRY(output_size(call, args, axis, &info->out_shape[axis]));
         /* With a gap after each axis, a step off the grid cannot land on another row's key. */
         plan->extents[axis] = args->spatial_shape[axis] + (submanifold ? args->padding[axis] : 0);
         plan->max_pairs *= axis_reach(args, axis);
-        axis_taps = lw_max(axis_taps, args->kernel_size[axis]);
     }
     LW_TRY(lw_check_range(call, "num_inputs times the taps that a row can reach", plan->max_pairs, 0, LW_MAX_ROWS));
     LW_TRY(lw_grid_sites(call, args->batch_size, plan->extents, args->ndim, &sites));
@@ -107,11 +106,8 @@ static lw_status plan_map(lw_call *call, const lw_conv_map_args *user, lw_map_pl
 
     lw_set_workspace(call, args->workspace, args->workspace_bytes);
     plan->inputs = lw_take_sort(call, args->num_inputs);
-    if (!submanifold) {
-        plan->outputs = lw_take_sort(call, plan->max_pairs);
-        plan->reaches = lw_take(call, plan->max_pairs, sizeof *plan->reaches);
-        plan->axis_steps = lw_take(call, 2 * axis_taps, sizeof *plan->axis_steps);
-    }
+    if (!submanifold)
+        lw_plan_strided_map(call, plan);
     return LW_OK;
 }
 
@@ -169,7 +165,7 @@ lw_status lw_conv_map(const lw_context *context, const lw_conv_map_args *user)
     if (args->kind == LW_CONV_SUBMANIFOLD)
         lw_build_submanifold_map(&call, &plan);
     else
-        lw_build_strided_map(&plan);
+        lw_build_strided_map(&call, &plan);
     lw_map_seal(&plan.map, args->map);
     return LW_OK;
 }

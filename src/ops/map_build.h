@@ -20,12 +20,17 @@ typedef struct lw_map_plan {
 
     /* Regular and transposed layers only. */
     lw_sort outputs;
-    lw_reach *reaches;   /* [max_pairs] */
-    int64_t *axis_steps; /* [the longest kernel_size, 2] */
+    lw_reach *reaches;     /* [max_pairs] */
+    int64_t *tile_reaches; /* how many each tile of rows found */
+    int32_t slots;
+    lw_scratch axis_steps;
 } lw_map_plan;
 
 /* Each fills the map's body, its counts of outputs and pairs, and its size. */
 void lw_build_submanifold_map(const lw_call *call, lw_map_plan *plan);
-void lw_build_strided_map(lw_map_plan *plan);
+void lw_build_strided_map(const lw_call *call, lw_map_plan *plan);
+
+/* Takes the workspace that only lw_build_strided_map() needs. */
+void lw_plan_strided_map(lw_call *call, lw_map_plan *plan);
 
 #endif

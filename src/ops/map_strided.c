@@ -2,6 +2,21 @@
  * numbers the outputs, and dealing it out by tap leaves every tap's pairs in ascending order. */
 #include "ops/map_build.h"
 
+enum { TILE_ROWS = 1024 };
+
+void lw_plan_strided_map(lw_call *call, lw_map_plan *plan)
+{
+    const int64_t tiles = lw_ceil_div(plan->args.num_inputs, TILE_ROWS);
+    int64_t longest_axis = 0;
+    for (int axis = 0; axis < plan->args.ndim; axis++)
+        longest_axis = lw_max(longest_axis, plan->args.kernel_size[axis]);
+    plan->outputs = lw_take_sort(call, plan->max_pairs);
+    plan->reaches = lw_take(call, plan->max_pairs, sizeof *plan->reaches);
+    plan->tile_reaches = lw_take(call, tiles, sizeof *plan->tile_reaches);
+    plan->slots = lw_slots(call, tiles, plan->max_pairs * 64);
+    plan->axis_steps = lw_take_scratch(call, plan->slots, longest_axis * 2 * (int64_t)sizeof(int64_t));
+}
+
 /* Lists the (tap, output position) at which `position` is read along one axis, and returns how many there are. */
 static int64_t reach_axis(const lw_map_plan *plan, int axis, int64_t position, int64_t *restrict steps)
 {
@@ -27,7 +42,7 @@ static int64_t reach_axis(const lw_map_plan *plan, int axis, int64_t position, i
 
 /* Appends the row's reaches at `first` and returns their end. They are the product of its axes' lists, which is built
  * in place, one axis at a time and from the back. */
-static int64_t reach_row(const lw_map_plan *plan, int32_t row, int64_t first)
+static int64_t reach_row(const lw_map_plan *plan, int32_t row, int64_t first, int64_t *steps)
 {
     int64_t *keys = plan->outputs.keys + first;
     lw_reach *reaches = plan->reaches + first;
@@ -35,9 +50,7 @@ static int64_t reach_row(const lw_map_plan *plan, int32_t row, int64_t first)
     keys[0] = lw_site_coordinate(&plan->sites, row, 0);
     reaches[0] = (lw_reach){row, 0};
     for (int axis = 0; axis < plan->args.ndim; axis++) {
-        const int64_t *steps = plan->axis_steps;
-        const int64_t num_steps =
-            reach_axis(plan, axis, lw_site_coordinate(&plan->sites, row, 1 + axis), plan->axis_steps);
+        const int64_t num_steps = reach_axis(plan, axis, lw_site_coordinate(&plan->sites, row, 1 + axis), steps);
         for (int64_t i = count - 1; i >= 0; i--) {
             const int64_t key = keys[i] * plan->map.info.out_shape[axis],
                           tap = reaches[i].tap * plan->args.kernel_size[axis];
@@ -51,6 +64,35 @@ static int64_t reach_row(const lw_map_plan *plan, int32_t row, int64_t first)
     return first + count;
 }
 
+/* Where a tile's reaches start while each tile has room for its worst case. */
+static int64_t tile_room(const lw_map_plan *plan, int64_t tile)
+{
+    return tile * TILE_ROWS * (plan->max_pairs / plan->args.num_inputs);
+}
+
+static void reach_tile(const void *shared, int64_t tile, int32_t slot)
+{
+    const lw_map_plan plan = *(const lw_map_plan *)shared;
+    int64_t end = tile_room(&plan, tile);
+    for (int64_t i = tile * TILE_ROWS; i < lw_min((tile + 1) * TILE_ROWS, plan.args.num_inputs); i++)
+        end = reach_row(&plan, plan.inputs.order[i], end, lw_scratch_of(plan.axis_steps, slot));
+    plan.tile_reaches[tile] = end - tile_room(&plan, tile);
+}
+
+/* Lists every row's reaches, in the order of the inputs' keys, and returns how many there are. */
+static int64_t list_reaches(const lw_call *call, const lw_map_plan *plan)
+{
+    const int64_t tiles = lw_ceil_div(plan->args.num_inputs, TILE_ROWS);
+    lw_run_tiles(call, plan->slots, tiles, reach_tile, plan);
+    int64_t total = 0;
+    for (int64_t tile = 0; tile < tiles; total += plan->tile_reaches[tile++]) {
+        const size_t count = (size_t)plan->tile_reaches[tile];
+        memmove(plan->outputs.keys + total, plan->outputs.keys + tile_room(plan, tile), count * sizeof(int64_t));
+        memmove(plan->reaches + total, plan->reaches + tile_room(plan, tile), count * sizeof(lw_reach));
+    }
+    return total;
+}
+
 static void write_coordinates(const lw_conv_map_info *info, int64_t key, int32_t *coordinates)
 {
     for (int64_t axis = info->ndim - 1; axis >= 0; axis--) {
@@ -60,14 +102,13 @@ static void write_coordinates(const lw_conv_map_info *info, int64_t key, int32_t
     coordinates[0] = (int32_t)key;
 }
 
-void lw_build_strided_map(lw_map_plan *plan)
+void lw_build_strided_map(const lw_call *call, lw_map_plan *plan)
 {
     lw_map *map = &plan->map;
     lw_conv_map_info *info = &map->info;
     const int64_t *keys = plan->outputs.keys;
-    int64_t pairs = 0, sites = info->batch_size;
-    for (int64_t i = 0; i < info->num_inputs; i++)
-        pairs = reach_row(plan, plan->inputs.order[i], pairs);
+    const int64_t pairs = list_reaches(call, plan);
+    int64_t sites = info->batch_size;
     for (int64_t axis = 0; axis < info->ndim; axis++)
         sites *= info->out_shape[axis];
     lw_sort_keys(&plan->outputs, pairs, sites - 1);
