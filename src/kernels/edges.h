@@ -1,76 +1,136 @@
 /* What the softmax and its gradient share: reducing a run of edges into a table with one row for each group.
  *
  * Real groups are a few edges long, so a loop over each would spend its time on mispredicted branches. Every pass here
- * is one flat loop over the edges instead. When they are sorted, the running value stays in registers, restarts under a
- * mask where the group changes, and is stored after every edge: a group's last store is its result. Otherwise the value
- * goes through the table, which is prefetched. Either way a group's edges are taken in order. */
+ * is one flat loop over the edges instead. In a run of whole groups the running value stays in registers, restarts
+ * under a mask where a group opens, and is stored after every edge: a group's last store is its result. In any other
+ * run it goes through the table, which is prefetched. Either way a group's edges are taken in order. */
 #ifndef LW_KERNELS_EDGES_H
 #define LW_KERNELS_EDGES_H
 
 #include "kernels/template.h"
 
+/* A job narrowed to one span, which then starts at column 0. */
 typedef struct edge_pass {
     lw_edge_job job;
+    span s;
     int64_t table_stride;
-    bool sorted;
-    bool whole; /* LW_EDGES_ALL */
+    bool whole;
 } edge_pass;
 
-LW_INLINE int64_t edge_row(const edge_pass *pass, int64_t e)
+/* Whole groups are finished span by span, so their tables are only as wide as one. */
+LW_INLINE edge_pass begin_pass(const lw_edge_job *job, bool whole, span s)
 {
-    return pass->sorted ? e : pass->job.edges[e];
+    edge_pass pass = {*job, {0, s.lanes, s.vecs}, whole ? s.lanes : job->heads, whole};
+    pass.job.src = (const elem *)job->src + s.first;
+    pass.job.grad = (const elem *)job->grad + s.first;
+    pass.job.out = (elem *)job->out + s.first;
+    if (!whole) {
+        pass.job.sums += s.first;
+        pass.job.maxima = job->maxima ? job->maxima + s.first : NULL;
+        pass.job.carries = job->carries ? job->carries + s.first : NULL;
+    }
+    return pass;
 }
 
-LW_INLINE float *table_row(const edge_pass *pass, int64_t e)
+/* Edge e's row of an array. */
+LW_INLINE elem *edge_row(const edge_pass *pass, const void *array, int64_t stride, int64_t e)
 {
-    return pass->job.table + pass->job.groups[e] * pass->table_stride;
+    return (elem *)array + (pass->whole ? e : pass->job.edges[e]) * stride;
 }
 
-LW_INLINE void prefetch_table(const edge_pass *pass, int64_t e, int64_t column, span s)
+LW_INLINE float *term_row(const edge_pass *pass, int64_t e)
 {
-    if (!pass->sorted)
-        span_prefetch(pass->job.table,
-                      (uint64_t)(pass->job.groups[e + LW_EDGE_LOOKAHEAD] * pass->table_stride + column), sizeof(float),
-                      s);
+    return pass->job.terms + e * pass->s.lanes;
 }
 
-/* One column of the table being reduced, by sum or by maximum. */
-typedef struct reduction {
+/* Edge e's row of a table. It is called for each edge in order, with a `group` that starts at -1. */
+LW_INLINE float *table_row(const edge_pass *pass, float *table, int64_t e, int64_t *group)
+{
+    if (pass->whole) {
+        *group += 1 + pass->job.labels[e];
+    } else {
+        *group = pass->job.labels[e];
+        span_prefetch(table, (uint64_t)(pass->job.labels[e + LW_EDGE_LOOKAHEAD] * pass->table_stride), 4, pass->s);
+    }
+    return table + *group * pass->table_stride;
+}
+
+/* Reduces the terms into `table`, and returns how many groups a whole run has. */
+LW_INLINE int64_t reduce_terms(const edge_pass *pass, float *table, bool is_max)
+{
+    const span s = pass->s;
+    const vec lowest = vec_set(-__builtin_inff());
     vec running[REPEAT_VECS];
-    vec group, identity;
-    int64_t column;
-    bool is_max;
-} reduction;
-
-/* Unless the run is whole groups, its first group may have begun in an earlier run. */
-LW_INLINE void reduction_begin(reduction *r, const edge_pass *pass, int64_t column, bool is_max, span s)
-{
-    r->group = vec_int_set((uint32_t)pass->job.groups[0]);
-    r->identity = vec_set(is_max ? -__builtin_inff() : 0);
-    r->column = column;
-    r->is_max = is_max;
     FOR_EACH_VEC(v, s)
-        r->running[v] = pass->whole ? r->identity : span_load_f32(table_row(pass, 0) + column, s, v);
+        running[v] = lowest;
+
+    int64_t group = -1;
+    for (int64_t e = 0; e < pass->job.count; e++) {
+        float *row = table_row(pass, table, e, &group);
+        const vec continues = vec_load_broadcast(&pass->job.labels[e]);
+        FOR_EACH_VEC(v, s) {
+            const vec term = span_load_f32(term_row(pass, e), s, v);
+            if (!pass->whole)
+                running[v] = span_load_f32(row, s, v);
+            else if (is_max)
+                running[v] = vec_select(vec_int_equal(continues, vec_zero()), lowest, running[v]);
+            else
+                running[v] = vec_and(continues, running[v]);
+            running[v] = is_max ? vec_max_fast(running[v], term) : vec_add(running[v], term);
+            span_store_f32(row, s, v, running[v]);
+        }
+    }
+    return group + 1;
 }
 
-LW_INLINE void reduction_add(reduction *r, const edge_pass *pass, int64_t e, const vec *values, span s)
+/* A long sum would lose its small terms, so what each addition rounds away is summed beside it. */
+LW_INLINE void sum_with_carries(const edge_pass *pass)
 {
-    float *row = table_row(pass, e) + r->column;
-    const vec group = vec_int_set((uint32_t)pass->job.groups[e]);
-    const vec_mask same = vec_int_equal(group, r->group);
-    r->group = group;
-    FOR_EACH_VEC(v, s) {
-        const vec before = pass->sorted ? vec_select(same, r->running[v], r->identity) : span_load_f32(row, s, v);
-        r->running[v] = r->is_max ? vec_max_fast(before, values[v]) : vec_add(before, values[v]);
-        span_store_f32(row, s, v, r->running[v]);
+    const span s = pass->s;
+    int64_t group = -1;
+    for (int64_t e = 0; e < pass->job.count; e++) {
+        float *sums = table_row(pass, pass->job.sums, e, &group),
+              *carries = table_row(pass, pass->job.carries, e, &group);
+        FOR_EACH_VEC(v, s) {
+            const vec term = span_load_f32(term_row(pass, e), s, v), before = span_load_f32(sums, s, v);
+            const vec after = vec_add(before, term), lost = vec_sub(term, vec_sub(after, before));
+            span_store_f32(sums, s, v, after);
+            span_store_f32(carries, s, v, vec_add(span_load_f32(carries, s, v), lost));
+        }
     }
 }
 
-LW_INLINE void fill_table(const edge_pass *pass, int64_t column, float value, span s)
+LW_INLINE void sum_terms(const edge_pass *pass)
 {
-    for (int64_t g = 0; g < pass->job.count; g++)
-        FOR_EACH_VEC(v, s)
-            span_store_f32(pass->job.table + g * pass->table_stride + column, s, v, vec_set(value));
+    if (pass->job.carries)
+        sum_with_carries(pass);
+    else
+        reduce_terms(pass, pass->job.sums, false);
+}
+
+/* The tables' steps treat them as flat arrays. */
+LW_INLINE void clear_tables(const lw_edge_job *job)
+{
+    const int64_t lanes = job->count * job->heads;
+    memset(job->sums, 0, (size_t)lanes * sizeof(float));
+    if (job->carries)
+        memset(job->carries, 0, (size_t)lanes * sizeof(float));
+    for (int64_t i = 0; job->maxima && i < lanes; i += VEC_LANES)
+        vec_store(job->maxima + i, vec_set(-__builtin_inff()), (int)lw_min(lanes - i, VEC_LANES));
+}
+
+LW_INLINE void close_sums(float *sums, const float *carries, int64_t lanes, bool invert)
+{
+    for (int64_t i = 0; i < lanes; i += VEC_LANES) {
+        const int left = (int)lw_min(lanes - i, VEC_LANES);
+        vec sum = vec_load(sums + i, left);
+        if (carries) {
+            /* An infinite sum has NaN for its carry. */
+            const vec carry = vec_load(carries + i, left);
+            sum = vec_select(vec_equal(carry, carry), vec_add(sum, carry), sum);
+        }
+        vec_store(sums + i, invert ? vec_div(vec_set(1), sum) : sum, left);
+    }
 }
 
 /* FOR_EACH_SPAN for heads. One head is common enough for a copy of its own, and since a run stays in the cache, blocks
@@ -87,17 +147,5 @@ LW_INLINE void fill_table(const edge_pass *pass, int64_t column, float value, sp
         else if (heads_ % LW_BLOCK_LANES)                                                                             \
             function(__VA_ARGS__, partial_span(heads_ & -LW_BLOCK_LANES, heads_));                                    \
     } while (0)
-
-/* The pass of a whole run over one span: the arrays start at that span's column, and the table is as narrow as it. */
-LW_INLINE edge_pass whole_pass(const lw_edge_job *job, int columns, span *s)
-{
-    edge_pass pass = {*job, (int64_t)columns * s->lanes, true, true};
-    pass.job.src = (const elem *)job->src + s->first;
-    pass.job.grad = job->grad ? (const elem *)job->grad + s->first : NULL;
-    pass.job.out = (elem *)job->out + s->first;
-    pass.job.heads = s->lanes;
-    s->first = 0;
-    return pass;
-}
 
 #endif

@@ -44,32 +44,37 @@ typedef void lw_ger_fn(const lw_ger_job *job);
 
 /* Edges in one job: their terms and their groups' statistics stay in the first-level cache at 8 heads. */
 enum { LW_EDGE_RUN = 256 };
-/* How many edges ahead the table is prefetched; `groups` has that many spare entries. */
-enum { LW_EDGE_LOOKAHEAD = 24 };
+/* How many edges ahead the tables are prefetched; `labels` has that many spare entries. */
+enum { LW_EDGE_LOOKAHEAD = 32 };
 
 typedef enum lw_edge_step {
-    LW_EDGES_ALL,    /* every step at once, for a sorted run of whole groups that are numbered from 0 */
-    LW_EDGES_CLEAR,  /* on `count` rows of the table */
-    LW_EDGES_MAX,    /* forward only */
-    LW_EDGES_SUM,    /* needs the maximum of the whole group */
-    LW_EDGES_INVERT, /* on `count` rows of the table; forward only */
+    LW_EDGES_ALL,   /* every step at once, for consecutive edges that make up whole groups */
+    LW_EDGES_CLEAR, /* on `count` rows of the tables */
+    LW_EDGES_MAX,   /* only with maxima */
+    LW_EDGES_SUM,
+    LW_EDGES_CLOSE, /* on `count` rows of the tables */
     LW_EDGES_WRITE,
 } lw_edge_step;
 
 typedef struct lw_edge_job {
     const void *src;  /* backward: the forward's output */
-    const void *grad; /* backward only */
+    const void *grad; /* forward: src again, and unused */
     void *out;
     int64_t src_stride, grad_stride, out_stride;
     int64_t heads;
     int64_t count;
-    const int32_t *groups; /* [count] each edge's row of the table */
-    const int32_t *edges;  /* [count] each edge's row of the arrays; NULL: 0, 1, 2..., and the groups ascend */
-    float *table;          /* forward: [rows, 2, heads], maxima and sums; backward: [rows, heads] */
-    float *terms;          /* scratch: [LW_EDGE_RUN, min(heads, LW_REPEAT_LANES)], and a spare repeat */
+    /* [count] for LW_EDGES_ALL, 0 where a group opens and -1 elsewhere; otherwise each edge's row of the tables */
+    const int32_t *labels;
+    const int32_t *edges; /* [count] each edge's row of the arrays; not for LW_EDGES_ALL */
+    /* Tables of [groups, heads]. LW_EDGES_ALL needs sums and maxima, as scratch the size of `terms`. */
+    float *sums;
+    float *maxima;  /* NULL: try without */
+    float *carries; /* NULL: no group is long */
+    float *terms;   /* scratch: [count, min(heads, LW_REPEAT_LANES)], and a spare repeat */
 } lw_edge_job;
 
-typedef void lw_edge_fn(const lw_edge_job *job, lw_edge_step step);
+/* Returns false if it met a score that needs maxima, and the job has none. */
+typedef bool lw_edge_fn(const lw_edge_job *job, lw_edge_step step);
 
 /* scatter.c */
 

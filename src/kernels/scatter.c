@@ -3,7 +3,11 @@
  * the rows, which are in the cache by then. */
 #include "kernels/template.h"
 
-enum { LOOKAHEAD_ROWS = 12 };
+enum {
+    LOOKAHEAD_ROWS = 8,
+    /* A longer sum is split into pieces of this many rows, or its rounding errors would pile up. */
+    PIECE_ROWS = 512,
+};
 
 LW_INLINE const elem *member(const lw_reduce_job *job, int64_t i)
 {
@@ -28,18 +32,32 @@ LW_INLINE void mark_maxima(const lw_reduce_job *job, int64_t begin, int64_t end,
     }
 }
 
+LW_INLINE void reduce_rows(const lw_reduce_job *job, bool is_max, int64_t begin, int64_t end, vec *result, span s)
+{
+    const elem *columns = (const elem *)job->rows + s.first;
+    const int32_t *members = job->groups.members;
+    s.first = 0;
+    FOR_EACH_VEC(v, s)
+        result[v] = vec_set(is_max && begin < end ? -__builtin_inff() : 0);
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t ahead = members[lw_min(i + LOOKAHEAD_ROWS, job->groups.num_members - 1)];
+        span_prefetch(columns + ahead * job->rows_stride, 0, sizeof(elem), s);
+        const elem *row = columns + members[i] * job->rows_stride;
+        FOR_EACH_VEC(v, s)
+            result[v] = is_max ? vec_max(result[v], span_load(row, s, v)) : vec_add(result[v], span_load(row, s, v));
+    }
+}
+
 LW_INLINE void reduce_span(const lw_reduce_job *job, bool is_max, int64_t g, span s)
 {
     const int64_t begin = job->groups.starts[g], end = lw_group_end(&job->groups, g);
     vec result[REPEAT_VECS];
-    FOR_EACH_VEC(v, s)
-        result[v] = vec_set(is_max && begin < end ? -__builtin_inff() : 0);
-
-    for (int64_t i = begin; i < end; i++) {
-        span_prefetch(member(job, lw_min(i + LOOKAHEAD_ROWS, job->groups.num_members - 1)), 0, sizeof(elem), s);
-        const elem *row = member(job, i);
+    reduce_rows(job, is_max, begin, is_max ? end : lw_min(begin + PIECE_ROWS, end), result, s);
+    for (int64_t first = begin + PIECE_ROWS; !is_max && first < end; first += PIECE_ROWS) {
+        vec piece[REPEAT_VECS];
+        reduce_rows(job, false, first, lw_min(first + PIECE_ROWS, end), piece, s);
         FOR_EACH_VEC(v, s)
-            result[v] = is_max ? vec_max(result[v], span_load(row, s, v)) : vec_add(result[v], span_load(row, s, v));
+            result[v] = vec_add(result[v], piece[v]);
     }
 
     if (!is_max && job->reduce == LW_REDUCE_MEAN)

@@ -1,151 +1,121 @@
-/* Graph softmax in three passes over a run of edges: the groups' maxima, their sums of exps, and the quotients. A row
- * of the table is [maxima | sums]. A run of whole groups keeps its exps for the last pass. Any other run computes them
- * again, which costs less than a trip through memory and rounds a 16-bit result only once.
+/* Graph softmax over a run of edges. The scores are packed into `terms`, so that the exp works on full vectors whatever
+ * the number of heads. A run of whole groups keeps its exps for the last pass. Any other run computes them again, which
+ * costs less than a trip through memory and rounds a 16-bit result only once.
  *
- * The maximum may lose a NaN. That edge's own exp is still NaN, and so the group's sum is. */
+ * Subtracting a group's maximum changes no quotient; it only keeps exp in range. Trained models' scores are in range as
+ * they are, so that pass is left out until a score needs it. Values that are not finite never do: -inf gives 0, a group
+ * of only those gives 0 / 0, and NaN or +inf gives a NaN sum. So the maximum may lose a NaN, too.
+ *
+ * Measured from its maximum, a group's sum is at least 1, so the definition's 1e-16 would change no bit. */
 #include "kernels/edges.h"
 #include "kernels/exp.h"
 
-LW_INLINE const elem *scores(const edge_pass *pass, int64_t e)
-{
-    return (const elem *)pass->job.src + edge_row(pass, e) * pass->job.src_stride;
-}
+/* Within this, a quotient of two exps is a normal float and no sum of them overflows. */
+static const float MAX_PLAIN_SCORE = 40;
 
-LW_INLINE void find_maxima(const edge_pass *pass, span s)
+/* Returns whether every finite score is in range. */
+LW_INLINE bool load_scores(const edge_pass *pass)
 {
-    reduction maxima;
-    reduction_begin(&maxima, pass, 0, true, s);
+    const span s = pass->s;
+    vec largest = vec_zero();
     for (int64_t e = 0; e < pass->job.count; e++) {
-        prefetch_table(pass, e, 0, s);
-        vec values[REPEAT_VECS];
-        FOR_EACH_VEC(v, s)
-            values[v] = span_load(scores(pass, e), s, v);
-        reduction_add(&maxima, pass, e, values, s);
-    }
-}
-
-LW_INLINE vec below_max(const edge_pass *pass, int64_t e, span s, int v)
-{
-    return vec_sub(span_load(scores(pass, e), s, v), span_load_f32(table_row(pass, e), s, v));
-}
-
-LW_INLINE float *kept_terms(const edge_pass *pass, int64_t e, span s, int v)
-{
-    return pass->job.terms + e * s.lanes + (int64_t)v * VEC_LANES;
-}
-
-/* Rows that fill half a vector or less are packed side by side first, so that the exp works on full vectors. */
-LW_INLINE bool is_narrow(span s)
-{
-    return s.lanes * 2 <= VEC_LANES;
-}
-
-LW_INLINE void pack_terms(const edge_pass *pass, span s)
-{
-    const int64_t lanes = pass->job.count * s.lanes;
-    float *terms = pass->job.terms;
-    for (int64_t e = 0; e < pass->job.count; e++) {
-        prefetch_table(pass, e, 0, s);
-        vec_store(kept_terms(pass, e, s, 0), below_max(pass, e, s, 0), s.lanes);
-    }
-    vec_store(terms + lanes, vec_zero(), VEC_LANES);
-    for (int64_t i = 0; i < lanes; i += VEC_LANES)
-        vec_store(terms + i, vec_exp_nonpositive(vec_load(terms + i, VEC_LANES)), VEC_LANES);
-}
-
-LW_INLINE vec term(const edge_pass *pass, int64_t e, bool kept, span s, int v)
-{
-    return kept ? vec_load(kept_terms(pass, e, s, v), span_left(s, v)) : vec_exp_nonpositive(below_max(pass, e, s, v));
-}
-
-LW_INLINE void sum_terms(const edge_pass *pass, span s)
-{
-    const lw_edge_job *job = &pass->job;
-    if (is_narrow(s))
-        pack_terms(pass, s);
-    reduction sums;
-    reduction_begin(&sums, pass, job->heads, false, s);
-    for (int64_t e = 0; e < job->count; e++) {
-        prefetch_table(pass, e, 0, s);
-        if (pass->whole) {
-            /* This pass only computes, so memory is free to fetch what the next two will need. */
-            span_prefetch(job->src, (uint64_t)(e + job->count) * (uint64_t)job->src_stride, sizeof(elem), s);
-            span_prefetch(job->out, (uint64_t)(e * job->out_stride), sizeof(elem), s);
-        }
-        vec terms[REPEAT_VECS];
+        const elem *scores = edge_row(pass, pass->job.src, pass->job.src_stride, e);
         FOR_EACH_VEC(v, s) {
-            terms[v] = term(pass, e, is_narrow(s), s, v);
-            if (pass->whole && !is_narrow(s))
-                vec_store(kept_terms(pass, e, s, v), terms[v], span_left(s, v));
+            const vec score = span_load(scores, s, v), size = vec_and(score, vec_int_set(INT32_MAX));
+            span_store_f32(term_row(pass, e), s, v, score);
+            largest = vec_max_fast(largest, vec_select(vec_less(size, vec_set(__builtin_inff())), size, vec_zero()));
         }
-        reduction_add(&sums, pass, e, terms, s);
     }
+    return !vec_mask_to_bits(vec_less(vec_set(MAX_PLAIN_SCORE), largest));
 }
 
-/* A group's sum is at least 1, the exp of its maximum, so adding the definition's 1e-16 would change no bit. */
-LW_INLINE void invert_sums(const edge_pass *pass, int64_t groups, span s)
+LW_INLINE void subtract_maxima(const edge_pass *pass)
 {
-    for (int64_t g = 0; g < groups; g++) {
-        float *sums = pass->job.table + g * pass->table_stride + pass->job.heads;
+    const span s = pass->s;
+    int64_t group = -1;
+    for (int64_t e = 0; e < pass->job.count; e++) {
+        const float *maxima = table_row(pass, pass->job.maxima, e, &group);
+        float *terms = term_row(pass, e);
         FOR_EACH_VEC(v, s)
-            span_store_f32(sums, s, v, vec_div(vec_set(1), span_load_f32(sums, s, v)));
+            span_store_f32(terms, s, v, vec_sub(span_load_f32(terms, s, v), span_load_f32(maxima, s, v)));
     }
 }
 
-LW_INLINE void write_quotients(const edge_pass *pass, span s)
+/* This pass only computes, which leaves memory free to fetch what comes next: as many elements of each of `upcoming`.
+ */
+LW_NOINLINE void exp_terms(float *terms, int64_t lanes, const uintptr_t upcoming[2])
+{
+    enum { STEP = EXP_VECS * VEC_LANES };
+    _Static_assert((int)STEP <= (int)LW_REPEAT_LANES, "terms has one spare repeat");
+    const uintptr_t first = upcoming[0], second = upcoming[1];
+    memset(terms + lanes, 0, STEP * sizeof *terms);
+    for (int64_t i = 0; i < lanes; i += STEP) {
+        span_prefetch((const void *)first, (uint64_t)i, sizeof(elem), whole_span(0, STEP));
+        span_prefetch((const void *)second, (uint64_t)i, sizeof(elem), whole_span(0, STEP));
+        exp_in_place(terms + i);
+    }
+}
+
+LW_INLINE void exponentiate(const edge_pass *pass, bool writes)
 {
     const lw_edge_job *job = &pass->job;
-    if (is_narrow(s) && !pass->whole)
-        pack_terms(pass, s);
-    for (int64_t e = 0; e < job->count; e++) {
-        prefetch_table(pass, e, 0, s);
-        elem *out = (elem *)job->out + edge_row(pass, e) * job->out_stride;
-        const float *inverses = table_row(pass, e) + job->heads;
+    const uintptr_t last = (uintptr_t)edge_row(pass, job->src, job->src_stride, job->count - 1);
+    const uintptr_t out = (uintptr_t)edge_row(pass, job->out, job->out_stride, 0);
+    exp_terms(job->terms, job->count * pass->s.lanes, (const uintptr_t[]){last, writes ? out : last});
+}
+
+LW_INLINE void write_quotients(const edge_pass *pass)
+{
+    const span s = pass->s;
+    int64_t group = -1;
+    for (int64_t e = 0; e < pass->job.count; e++) {
+        const float *inverses = table_row(pass, pass->job.sums, e, &group);
+        elem *out = edge_row(pass, pass->job.out, pass->job.out_stride, e);
         FOR_EACH_VEC(v, s)
-            span_store(out, s, v,
-                       vec_mul(term(pass, e, pass->whole || is_narrow(s), s, v), span_load_f32(inverses, s, v)));
+            span_store(out, s, v, vec_mul(span_load_f32(term_row(pass, e), s, v), span_load_f32(inverses, s, v)));
     }
 }
 
-LW_INLINE void all_steps(const lw_edge_job *job, span s)
+LW_INLINE void whole_groups(const lw_edge_job *job, span s)
 {
-    const edge_pass pass = whole_pass(job, 2, &s);
-    find_maxima(&pass, s);
-    sum_terms(&pass, s);
-    invert_sums(&pass, job->groups[job->count - 1] + 1, s);
-    write_quotients(&pass, s);
+    const edge_pass pass = begin_pass(job, true, s);
+    if (!load_scores(&pass)) {
+        reduce_terms(&pass, job->maxima, true);
+        subtract_maxima(&pass);
+    }
+    exponentiate(&pass, true);
+    close_sums(job->sums, NULL, reduce_terms(&pass, job->sums, false) * s.lanes, true);
+    write_quotients(&pass);
 }
 
-LW_INLINE void one_step(const lw_edge_job *job, lw_edge_step step, bool sorted, span s)
+LW_INLINE void one_step(const lw_edge_job *job, lw_edge_step step, bool *done, span s)
 {
-    const edge_pass pass = {*job, 2 * job->heads, sorted, false};
-    if (step == LW_EDGES_MAX)
-        find_maxima(&pass, s);
-    else if (step == LW_EDGES_SUM)
-        sum_terms(&pass, s);
-    else
-        write_quotients(&pass, s);
-}
-
-LW_INLINE void table_step(const lw_edge_job *job, lw_edge_step step, span s)
-{
-    const edge_pass pass = {*job, 2 * job->heads, false, false};
-    if (step == LW_EDGES_INVERT) {
-        invert_sums(&pass, job->count, s);
+    const edge_pass pass = begin_pass(job, false, s);
+    if (!load_scores(&pass) && !job->maxima) {
+        *done = false;
+    } else if (step == LW_EDGES_MAX) {
+        reduce_terms(&pass, pass.job.maxima, true);
     } else {
-        fill_table(&pass, 0, -__builtin_inff(), s);
-        fill_table(&pass, job->heads, 0, s);
+        if (job->maxima)
+            subtract_maxima(&pass);
+        exponentiate(&pass, step == LW_EDGES_WRITE);
+        if (step == LW_EDGES_SUM)
+            sum_terms(&pass);
+        else
+            write_quotients(&pass);
     }
 }
 
-void KERNEL(softmax)(const lw_edge_job *job, lw_edge_step step)
+bool KERNEL(softmax)(const lw_edge_job *job, lw_edge_step step)
 {
+    bool done = true;
     if (step == LW_EDGES_ALL)
-        FOR_EACH_HEAD_SPAN(job->heads, all_steps, job);
-    else if (step == LW_EDGES_CLEAR || step == LW_EDGES_INVERT)
-        FOR_EACH_HEAD_SPAN(job->heads, table_step, job, step);
-    else if (job->edges)
-        FOR_EACH_HEAD_SPAN(job->heads, one_step, job, step, false);
+        FOR_EACH_HEAD_SPAN(job->heads, whole_groups, job);
+    else if (step == LW_EDGES_CLEAR)
+        clear_tables(job);
+    else if (step == LW_EDGES_CLOSE)
+        close_sums(job->sums, job->carries, job->count * job->heads, true);
     else
-        FOR_EACH_HEAD_SPAN(job->heads, one_step, job, step, true);
+        FOR_EACH_HEAD_SPAN(job->heads, one_step, job, step, &done);
+    return done;
 }

@@ -27,6 +27,14 @@ LW_INLINE vec vec_zero(void)
     return vec_int_set(0);
 }
 
+/* Any four bytes, in every lane. */
+LW_INLINE vec vec_load_broadcast(const void *from)
+{
+    float value;
+    memcpy(&value, from, sizeof value);
+    return vec_set(value);
+}
+
 /* `lanes` floats, or all if there are more; none if it is below 1. */
 LW_INLINE vec vec_load(const float *from, int lanes)
 {

@@ -3,18 +3,15 @@
  * step. Both ways add a group's terms in the order of its edges, however the work is split. */
 #include "ops/edges.h"
 
+#include <stdatomic.h>
+
 /* Long enough to hide the search for its ends. */
 enum { TILE_EDGES = 64 * LW_EDGE_RUN };
 
-typedef struct labels {
-    int32_t groups[LW_EDGE_RUN + 1 + LW_EDGE_LOOKAHEAD];
+typedef struct run_lists {
+    int32_t labels[LW_EDGE_RUN + 1 + LW_EDGE_LOOKAHEAD];
     int32_t edges[LW_EDGE_RUN + 1];
-} labels;
-
-static int64_t table_cols(const lw_edge_plan *plan, int64_t heads)
-{
-    return plan->backward ? heads : 2 * heads;
-}
+} run_lists;
 
 lw_status lw_plan_edges(lw_call *call, lw_edge_plan *plan)
 {
@@ -32,20 +29,23 @@ lw_status lw_plan_edges(lw_call *call, lw_edge_plan *plan)
     if (!edges || !heads)
         return LW_OK;
 
-    const int64_t run = lw_min(edges, LW_EDGE_RUN), width = lw_min(heads, LW_REPEAT_LANES);
-    const int64_t run_table = lw_max(run * table_cols(plan, width), table_cols(plan, heads));
+    const int64_t run_lanes = lw_max(lw_min(edges, LW_EDGE_RUN) * lw_min(heads, LW_REPEAT_LANES), heads);
     plan->kernel = lw_call_kernels(call, plan->dtype)->softmax;
     plan->slots = lw_slots(call, lw_ceil_div(edges, TILE_EDGES), edges * lw_max(heads, LW_BLOCK_LANES) * 8);
-    plan->labels = lw_take_scratch(call, plan->slots, sizeof(labels));
-    plan->terms = lw_take_scratch(call, plan->slots, (run * width + LW_REPEAT_LANES) * 4);
-    plan->run_tables = lw_take_scratch(call, plan->slots, run_table * 4);
+    plan->labels = lw_take_scratch(call, plan->slots, sizeof(run_lists));
+    plan->terms = lw_take_scratch(call, plan->slots, (run_lanes + LW_REPEAT_LANES) * 4);
+    plan->sums = lw_take_scratch(call, plan->slots, run_lanes * 4);
+    plan->maxima = lw_take_scratch(call, plan->slots, run_lanes * 4);
+    plan->carries = lw_take_scratch(call, plan->slots, heads * 4);
     if (plan->ptr)
         return LW_OK;
 
-    /* The table never has more rows than there are edges. Larger ids are replaced by their ranks. */
+    /* The tables never have more rows than there are edges. Larger ids are replaced by their ranks. */
     const bool ids_fit = plan->num_nodes && plan->num_nodes <= edges;
     plan->table_rows = ids_fit ? plan->num_nodes : edges;
-    plan->table = lw_take(call, plan->table_rows * table_cols(plan, heads), sizeof(float));
+    plan->node_sums = lw_take(call, plan->table_rows * heads, sizeof(float));
+    plan->node_maxima = lw_take(call, plan->backward ? 0 : plan->table_rows * heads, sizeof(float));
+    plan->node_carries = lw_take(call, plan->table_rows * heads, sizeof(float));
     plan->sort = lw_take_sort(call, ids_fit ? 0 : edges);
     plan->ranks = lw_take(call, ids_fit ? 0 : edges, sizeof *plan->ranks);
     return LW_OK;
@@ -59,28 +59,79 @@ lw_array lw_edge_groups_array(const lw_edge_plan *plan)
     return (lw_array){plan->index ? "index" : "index (or ptr)", plan->index, 1, plan->num_edges, 0, bytes, LW_IN};
 }
 
-/* The job of one task, with its arrays starting at edge `first`. */
-static lw_edge_job job_at(const lw_edge_plan *plan, int32_t slot, int64_t first, int64_t count)
+/* A task's job, with its own scratch. */
+static lw_edge_job job_of(const lw_edge_plan *plan, int32_t slot)
 {
+    const run_lists *lists = lw_scratch_of(plan->labels, slot);
     lw_edge_job job = plan->arrays;
-    job.src = lw_at(job.src, first * job.src_stride, plan->dtype);
-    job.grad = job.grad ? lw_at(job.grad, first * job.grad_stride, plan->dtype) : NULL;
-    job.out = lw_at(job.out, first * job.out_stride, plan->dtype);
-    job.count = count;
-    job.groups = ((labels *)lw_scratch_of(plan->labels, slot))->groups;
+    job.labels = lists->labels;
+    job.edges = lists->edges;
     job.terms = lw_scratch_of(plan->terms, slot);
-    job.table = lw_scratch_of(plan->run_tables, slot);
+    job.sums = lw_scratch_of(plan->sums, slot);
+    job.maxima = plan->backward ? NULL : lw_scratch_of(plan->maxima, slot);
     return job;
 }
 
-static bool skips(const lw_edge_plan *plan, lw_edge_step step)
+/* Step by step: unsorted edges, and sorted groups that are longer than a run */
+
+/* The edges [first, end) whose ids are in [low, high). Without ids, every edge has the id 0. */
+typedef struct selection {
+    lw_indices ids;
+    int64_t first, end, low, high;
+    bool all; /* no id is outside */
+} selection;
+
+/* Lists the next run, moves `first` past it, and returns its length. */
+static int64_t pick_run(selection *edges, run_lists *restrict lists)
 {
-    return plan->backward && (step == LW_EDGES_MAX || step == LW_EDGES_INVERT);
+    const lw_indices ids = edges->ids;
+    const int64_t low = edges->low, high = edges->high, end = edges->end;
+    int64_t first = edges->first, count = 0;
+    if (edges->all) {
+        count = lw_min(LW_EDGE_RUN, end - first);
+        for (int32_t i = 0; i < count; i++)
+            lists->edges[i] = (int32_t)first + i;
+        for (int64_t i = 0; i < count; i++)
+            lists->labels[i] = ids.data ? (int32_t)lw_index(ids, first + i) : 0;
+        first += count;
+    }
+    for (; count < LW_EDGE_RUN && first < end; first++) {
+        const int64_t id = lw_index(ids, first);
+        lists->edges[count] = (int32_t)first;
+        lists->labels[count] = (int32_t)id;
+        count += (uint64_t)(id - low) < (uint64_t)(high - low);
+    }
+    for (int64_t i = 0; i < LW_EDGE_LOOKAHEAD; i++)
+        lists->labels[count + i] =
+            ids.data && edges->all && first + i < end ? (int32_t)lw_index(ids, first + i) : (int32_t)low;
+    edges->first = first;
+    return count;
 }
 
-static bool is_table_step(lw_edge_step step)
+static bool run_step(const lw_edge_plan *plan, int32_t slot, lw_edge_job job, selection edges, lw_edge_step step)
 {
-    return step == LW_EDGES_CLEAR || step == LW_EDGES_INVERT;
+    while (edges.first < edges.end) {
+        job.count = pick_run(&edges, lw_scratch_of(plan->labels, slot));
+        if (job.count && !plan->kernel(&job, step))
+            return false;
+    }
+    return true;
+}
+
+/* Every step before the write. Returns false if the job needs maxima after all. */
+static bool reduce_selection(const lw_edge_plan *plan, int32_t slot, lw_edge_job job, selection edges)
+{
+    const int64_t offset = edges.low * job.heads;
+    lw_edge_job rows = job;
+    rows.count = edges.high - edges.low;
+    rows.sums += offset;
+    rows.maxima = job.maxima ? job.maxima + offset : NULL;
+    rows.carries = job.carries ? job.carries + offset : NULL;
+
+    plan->kernel(&rows, LW_EDGES_CLEAR);
+    if (job.maxima)
+        run_step(plan, slot, job, edges, LW_EDGES_MAX);
+    return run_step(plan, slot, job, edges, LW_EDGES_SUM) && plan->kernel(&rows, LW_EDGES_CLOSE);
 }
 
 /* Sorted edges */
@@ -97,49 +148,54 @@ static int64_t next_group(const lw_edge_plan *plan, int64_t edge)
     return id == INT64_MAX ? plan->num_edges : lw_lower_bound(index, plan->num_edges, id + 1);
 }
 
-/* Numbers the groups of `count` edges from 0; `first` opens one. `node` is a cursor into ptr that is already near. */
-static void label_run(const lw_edge_plan *plan, int32_t *restrict groups, int64_t first, int64_t count, int64_t *node)
+/* Marks which of `count` edges open a group; `first` does. `node` is a cursor into ptr that is already near. */
+static void label_run(const lw_edge_plan *plan, int32_t *restrict labels, int64_t first, int64_t count, int64_t *node)
 {
     const lw_indices ptr = {plan->ptr, plan->index_type}, index = {plan->index, plan->index_type};
-    int32_t group = 0;
     if (!plan->ptr) {
-        groups[0] = 0;
+        labels[0] = 0;
         for (int64_t e = 1; e < count; e++)
-            groups[e] = group += lw_index(index, first + e) != lw_index(index, first + e - 1);
+            labels[e] = -(lw_index(index, first + e) == lw_index(index, first + e - 1));
         return;
     }
 
     int64_t n = *node;
     while (lw_index(ptr, n) < first)
         n++;
-    while (n > 0 && lw_index(ptr, n - 1) > first)
+    while (lw_index(ptr, n) > first)
         n--;
-    memset(groups, 0, (size_t)count * sizeof *groups);
+    memset(labels, -1, (size_t)count * sizeof *labels);
     for (; lw_index(ptr, n) < first + count; n++)
-        groups[lw_index(ptr, n) - first] = 1;
+        labels[lw_index(ptr, n) - first] = 0;
     *node = n;
-    groups[0] = 0;
-    for (int64_t e = 1; e < count; e++)
-        groups[e] = group += groups[e];
 }
 
-/* A group longer than a run goes step by step, through the first row of the table. Its labels are all 0 already. */
+static void run_whole_groups(const lw_edge_plan *plan, lw_edge_job job, int64_t first, int64_t count)
+{
+    job.src = lw_at(job.src, first * job.src_stride, plan->dtype);
+    job.grad = lw_at(job.grad, first * job.grad_stride, plan->dtype);
+    job.out = lw_at(job.out, first * job.out_stride, plan->dtype);
+    job.count = count;
+    plan->kernel(&job, LW_EDGES_ALL);
+}
+
 static void run_long_group(const lw_edge_plan *plan, int32_t slot, int64_t first, int64_t end)
 {
-    for (lw_edge_step step = LW_EDGES_CLEAR; step <= LW_EDGES_WRITE; step++) {
-        const int64_t stop = is_table_step(step) ? first + 1 : end;
-        for (int64_t e = first; e < stop && !skips(plan, step); e += LW_EDGE_RUN) {
-            const lw_edge_job job = job_at(plan, slot, e, lw_min(LW_EDGE_RUN, stop - e));
-            plan->kernel(&job, step);
-        }
-    }
+    const selection edges = {.first = first, .end = end, .high = 1, .all = true};
+    lw_edge_job job = job_of(plan, slot);
+    job.carries = lw_scratch_of(plan->carries, slot);
+    job.maxima = NULL;
+    while (!reduce_selection(plan, slot, job, edges))
+        job.maxima = lw_scratch_of(plan->maxima, slot);
+    run_step(plan, slot, job, edges, LW_EDGES_WRITE);
 }
 
 /* A tile takes the groups that open inside it. */
 static void run_sorted_tile(const void *shared, int64_t tile, int32_t slot)
 {
     const lw_edge_plan *plan = shared;
-    int32_t *groups = ((labels *)lw_scratch_of(plan->labels, slot))->groups;
+    const lw_edge_job job = job_of(plan, slot);
+    int32_t *labels = ((run_lists *)lw_scratch_of(plan->labels, slot))->labels;
     int64_t first = next_group(plan, tile * TILE_EDGES);
     const int64_t end = next_group(plan, (tile + 1) * TILE_EDGES);
     int64_t node = plan->ptr ? lw_lower_bound((lw_indices){plan->ptr, plan->index_type}, plan->num_nodes, first) : 0;
@@ -147,14 +203,13 @@ static void run_sorted_tile(const void *shared, int64_t tile, int32_t slot)
     while (first < end) {
         /* One label more than a run holds shows whether its last group is whole. */
         int64_t count = lw_min(LW_EDGE_RUN + 1, end - first);
-        label_run(plan, groups, first, count, &node);
+        label_run(plan, labels, first, count, &node);
         if (count > LW_EDGE_RUN)
-            for (count = LW_EDGE_RUN; count > 0 && groups[count - 1] == groups[LW_EDGE_RUN];)
+            for (count = LW_EDGE_RUN; labels[count];)
                 count--;
 
         if (count) {
-            const lw_edge_job job = job_at(plan, slot, first, count);
-            plan->kernel(&job, LW_EDGES_ALL);
+            run_whole_groups(plan, job, first, count);
         } else {
             count = next_group(plan, first + 1) - first;
             run_long_group(plan, slot, first, first + count);
@@ -169,68 +224,66 @@ typedef struct unsorted {
     const lw_edge_plan *plan;
     lw_indices ids;
     int64_t num_ids;
+    float *maxima, *carries;
+    atomic_bool *needs_maxima;
 } unsorted;
 
-/* Runs one step on those of the edges [first, end) whose ids are in [low, high). */
-static void run_step(const unsorted *all, int32_t slot, lw_edge_step step, int64_t first, int64_t end, int64_t low,
-                     int64_t high)
+static lw_edge_job unsorted_job(const unsorted *all, int32_t slot)
 {
-    const lw_edge_plan *plan = all->plan;
-    const lw_indices ids = all->ids;
-    labels *restrict picked = lw_scratch_of(plan->labels, slot);
-    lw_edge_job job = job_at(plan, slot, 0, 0);
-    job.edges = picked->edges;
-    job.table = plan->table;
-
-    while (first < end) {
-        int64_t count = 0;
-        if (high - low == all->num_ids) {
-            count = lw_min(LW_EDGE_RUN, end - first);
-            for (int64_t i = 0; i < count; i++) {
-                picked->edges[i] = (int32_t)(first + i);
-                picked->groups[i] = (int32_t)lw_index(ids, first + i);
-            }
-            first += count;
-        }
-        for (; count < LW_EDGE_RUN && first < end; first++) {
-            const int64_t id = lw_index(ids, first);
-            picked->edges[count] = (int32_t)first;
-            picked->groups[count] = (int32_t)id;
-            count += (uint64_t)(id - low) < (uint64_t)(high - low);
-        }
-        for (int64_t i = 0; i < LW_EDGE_LOOKAHEAD; i++)
-            picked->groups[count + i] = (int32_t)lw_index(ids, lw_min(first + i, end - 1));
-        job.count = count;
-        if (count)
-            plan->kernel(&job, step);
-    }
+    lw_edge_job job = job_of(all->plan, slot);
+    job.sums = all->plan->node_sums;
+    job.maxima = all->maxima;
+    job.carries = all->carries;
+    return job;
 }
 
-/* Each owner reduces a range of ids. It has to look through the whole index for them, but shares no row of the table.
- */
+/* Each owner reduces a range of ids. It has to look through the whole index for them, but shares no row of a table. */
 static void reduce_owned(const void *shared, int64_t owner, int32_t slot)
 {
     const unsorted *all = shared;
     const lw_edge_plan *plan = all->plan;
-    const int64_t low = all->num_ids * owner / plan->slots, high = all->num_ids * (owner + 1) / plan->slots;
-    lw_edge_job rows = job_at(plan, slot, 0, high - low);
-    rows.table = plan->table + low * table_cols(plan, rows.heads);
-
-    for (lw_edge_step step = LW_EDGES_CLEAR; step < LW_EDGES_WRITE; step++) {
-        if (skips(plan, step))
-            continue;
-        if (is_table_step(step))
-            plan->kernel(&rows, step);
-        else
-            run_step(all, slot, step, 0, plan->num_edges, low, high);
-    }
+    const int64_t owners = plan->slots;
+    const selection edges = {
+        all->ids, 0, plan->num_edges, all->num_ids * owner / owners, all->num_ids * (owner + 1) / owners, owners == 1};
+    if (!reduce_selection(plan, slot, unsorted_job(all, slot), edges))
+        atomic_store_explicit(all->needs_maxima, true, memory_order_relaxed);
 }
 
 static void write_tile(const void *shared, int64_t tile, int32_t slot)
 {
     const unsorted *all = shared;
-    const int64_t first = tile * TILE_EDGES;
-    run_step(all, slot, LW_EDGES_WRITE, first, lw_min(first + TILE_EDGES, all->plan->num_edges), 0, all->num_ids);
+    const int64_t first = tile * TILE_EDGES, end = lw_min(first + TILE_EDGES, all->plan->num_edges);
+    run_step(all->plan, slot, unsorted_job(all, slot), (selection){all->ids, first, end, 0, all->num_ids, true},
+             LW_EDGES_WRITE);
+}
+
+/* Whether some node has about a thousand edges or more, judged from a jittered sample that depends on the index alone.
+ */
+static bool has_long_group(const unsorted *all)
+{
+    enum { SAMPLE_EVERY = 64, LONG_SAMPLES = 16 };
+    uint8_t *samples = (uint8_t *)all->plan->node_sums;
+    memset(samples, 0, (size_t)all->num_ids);
+    for (int64_t e = 0; e + SAMPLE_EVERY <= all->plan->num_edges; e += SAMPLE_EVERY) {
+        const int64_t jitter = (int64_t)((uint64_t)e * LW_GOLDEN_RATIO >> 32) % SAMPLE_EVERY;
+        if (++samples[lw_index(all->ids, e + jitter)] == LONG_SAMPLES)
+            return true;
+    }
+    return false;
+}
+
+static void run_unsorted(const lw_call *call, unsorted all)
+{
+    const lw_edge_plan *plan = all.plan;
+    atomic_bool needs_maxima = false;
+    all.needs_maxima = &needs_maxima;
+    all.carries = has_long_group(&all) ? plan->node_carries : NULL;
+    lw_run_tiles(call, plan->slots, plan->slots, reduce_owned, &all);
+    if (needs_maxima) {
+        all.maxima = plan->node_maxima;
+        lw_run_tiles(call, plan->slots, plan->slots, reduce_owned, &all);
+    }
+    lw_run_tiles(call, plan->slots, lw_ceil_div(plan->num_edges, TILE_EDGES), write_tile, &all);
 }
 
 static unsorted rank_ids(const lw_edge_plan *plan, lw_indices index, int64_t max_id)
@@ -242,7 +295,7 @@ static unsorted rank_ids(const lw_edge_plan *plan, lw_indices index, int64_t max
     int32_t rank = 0;
     for (int64_t i = 0; i < plan->num_edges; i++)
         plan->ranks[sort->order[i]] = rank += i && sort->keys[i] != sort->keys[i - 1];
-    return (unsorted){plan, {plan->ranks, LW_INDEX_INT32}, rank + 1};
+    return (unsorted){.plan = plan, .ids = {plan->ranks, LW_INDEX_INT32}, .num_ids = rank + 1};
 }
 
 static lw_status check_ptr(const lw_call *call, const lw_edge_plan *plan)
@@ -269,14 +322,11 @@ lw_status lw_run_edges(const lw_call *call, const lw_edge_plan *plan)
     if (!plan->num_edges || !plan->arrays.heads)
         return LW_OK;
 
-    const int64_t tiles = lw_ceil_div(plan->num_edges, TILE_EDGES);
-    if (ids.ascending) {
-        lw_run_tiles(call, plan->slots, tiles, run_sorted_tile, plan);
-        return LW_OK;
-    }
-    const unsorted all =
-        ids.max < plan->table_rows ? (unsorted){plan, index, ids.max + 1} : rank_ids(plan, index, ids.max);
-    lw_run_tiles(call, plan->slots, plan->slots, reduce_owned, &all);
-    lw_run_tiles(call, plan->slots, tiles, write_tile, &all);
+    if (ids.ascending)
+        lw_run_tiles(call, plan->slots, lw_ceil_div(plan->num_edges, TILE_EDGES), run_sorted_tile, plan);
+    else if (ids.max < plan->table_rows)
+        run_unsorted(call, (unsorted){.plan = plan, .ids = index, .num_ids = ids.max + 1});
+    else
+        run_unsorted(call, rank_ids(plan, index, ids.max));
     return LW_OK;
 }

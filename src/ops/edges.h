@@ -17,9 +17,9 @@ typedef struct lw_edge_plan {
     /* Set by lw_plan_edges(). */
     lw_edge_fn *kernel;
     int32_t slots;
-    lw_scratch labels, terms, run_tables;
+    lw_scratch labels, terms, sums, maxima, carries; /* for sorted edges, the tables too */
     int64_t table_rows;
-    float *table;
+    float *node_sums, *node_maxima, *node_carries;
     lw_sort sort;
     int32_t *ranks;
 } lw_edge_plan;
