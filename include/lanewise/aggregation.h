@@ -42,6 +42,42 @@ LW_API lw_status lw_deformable_aggregation(const lw_context *context, const lw_d
 LW_API lw_status lw_deformable_aggregation_workspace_size(const lw_context *context,
                                                           const lw_deformable_aggregation_args *args, int64_t *bytes);
 
+/* Members that the forward call has too mean the same here. Each gradient has its input's shape and type, and is
+ * contiguous. A skipped sample's gradients are 0. */
+typedef struct lw_deformable_aggregation_backward_args {
+    uint64_t size; /* sizeof(lw_deformable_aggregation_backward_args) */
+    int64_t batch_size;
+    int64_t pixels;
+    int64_t channels;
+    int64_t anchors;
+    int64_t points;
+    int64_t cameras;
+    int64_t levels;
+    int64_t groups;
+    const void *grad_out; /* [batch_size, anchors, channels], of `dtype` */
+    const void *features;
+    const void *spatial_shape;
+    const void *scale_start_index;
+    const void *sampling_location;
+    const void *weights;
+    void *grad_features; /* NULL: not wanted */
+    void *grad_location; /* NULL: not wanted */
+    void *grad_weights;  /* NULL: not wanted */
+    void *workspace;     /* see lw_deformable_aggregation_backward_workspace_size() */
+    int64_t workspace_bytes;
+    int64_t features_stride;
+    lw_dtype dtype;
+    lw_dtype location_dtype;
+    lw_dtype weights_dtype;
+    lw_index_type index_type;
+} lw_deformable_aggregation_backward_args;
+
+LW_API lw_status lw_deformable_aggregation_backward(const lw_context *context,
+                                                    const lw_deformable_aggregation_backward_args *args);
+LW_API lw_status lw_deformable_aggregation_backward_workspace_size(const lw_context *context,
+                                                                   const lw_deformable_aggregation_backward_args *args,
+                                                                   int64_t *bytes);
+
 #ifdef __cplusplus
 }
 #endif

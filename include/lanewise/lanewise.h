@@ -4,10 +4,13 @@
 #define LANEWISE_LANEWISE_H
 
 #include "aggregation.h"
+#include "conv.h"
 #include "conv_map.h"
 #include "core.h"
+#include "dense.h"
 #include "ger.h"
 #include "im2col.h"
+#include "pool.h"
 #include "scatter.h"
 #include "softmax.h"
 #include "voxelize.h"

@@ -67,6 +67,33 @@ LW_API lw_status lw_dynamic_scatter(const lw_context *context, const lw_dynamic_
 LW_API lw_status lw_dynamic_scatter_workspace_size(const lw_context *context, const lw_dynamic_scatter_args *args,
                                                    int64_t *bytes);
 
+/* Sum copies a voxel's gradient to its rows, mean divides it by their count, and max follows the mask. Dropped rows
+ * get 0. */
+typedef struct lw_dynamic_scatter_backward_args {
+    uint64_t size;               /* sizeof(lw_dynamic_scatter_backward_args) */
+    int64_t num_points;          /* at most LW_MAX_ROWS */
+    int64_t num_voxels;          /* at most LW_MAX_ROWS */
+    int64_t channels;            /* at most LW_MAX_CHANNELS */
+    const void *grad_out;        /* [num_voxels, channels] */
+    const void *prefix_sum;      /* as in the forward call */
+    const void *argsort;         /* as in the forward call */
+    const uint8_t *compare_mask; /* from the forward call; needed for max, and for max only */
+    void *grad_feats;            /* [num_points, channels] */
+    void *workspace;             /* see lw_dynamic_scatter_backward_workspace_size() */
+    int64_t workspace_bytes;     /* its size */
+    int64_t grad_out_stride;     /* 0: channels */
+    int64_t grad_feats_stride;   /* 0: channels */
+    lw_reduce reduce;            /* 0: max */
+    lw_dtype dtype;              /* of grad_out and grad_feats; 0: fp32 */
+    lw_index_type index_type;    /* of prefix_sum and argsort; 0: int32 */
+    int32_t reserved;            /* must be 0 */
+} lw_dynamic_scatter_backward_args;
+
+LW_API lw_status lw_dynamic_scatter_backward(const lw_context *context, const lw_dynamic_scatter_backward_args *args);
+LW_API lw_status lw_dynamic_scatter_backward_workspace_size(const lw_context *context,
+                                                            const lw_dynamic_scatter_backward_args *args,
+                                                            int64_t *bytes);
+
 #ifdef __cplusplus
 }
 #endif

@@ -32,6 +32,30 @@ LW_API lw_status lw_graph_softmax(const lw_context *context, const lw_graph_soft
 LW_API lw_status lw_graph_softmax_workspace_size(const lw_context *context, const lw_graph_softmax_args *args,
                                                  int64_t *bytes);
 
+/* grad_src = output * (grad_out - the group's sum of output * grad_out). */
+typedef struct lw_graph_softmax_backward_args {
+    uint64_t size;            /* sizeof(lw_graph_softmax_backward_args) */
+    int64_t num_edges;        /* at most LW_MAX_ROWS */
+    int64_t heads;            /* at most LW_MAX_CHANNELS */
+    int64_t num_nodes;        /* as in the forward call */
+    const void *grad_out;     /* [num_edges, heads] */
+    const void *output;       /* [num_edges, heads], the forward call's result */
+    const void *index;        /* as in the forward call */
+    const void *ptr;          /* as in the forward call */
+    void *grad_src;           /* [num_edges, heads]; may be `grad_out` or `output`, with the same stride */
+    void *workspace;          /* see lw_graph_softmax_backward_workspace_size() */
+    int64_t workspace_bytes;  /* its size */
+    int64_t grad_out_stride;  /* 0: heads */
+    int64_t output_stride;    /* 0: heads */
+    int64_t grad_src_stride;  /* 0: heads */
+    lw_dtype dtype;           /* of all three arrays; 0: fp32 */
+    lw_index_type index_type; /* of index or ptr; 0: int32 */
+} lw_graph_softmax_backward_args;
+
+LW_API lw_status lw_graph_softmax_backward(const lw_context *context, const lw_graph_softmax_backward_args *args);
+LW_API lw_status lw_graph_softmax_backward_workspace_size(const lw_context *context,
+                                                          const lw_graph_softmax_backward_args *args, int64_t *bytes);
+
 #ifdef __cplusplus
 }
 #endif
