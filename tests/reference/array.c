@@ -43,6 +43,24 @@ void ref_set(ref_array *array, int64_t i, double value, double bound)
     array->bound[i] = bound;
 }
 
+ref_array ref_from_sums(ref_sum *sums, int64_t rows, int64_t cols, lw_dtype dtype)
+{
+    ref_array array = ref_inexact(rows, cols, dtype);
+    for (int64_t i = 0; i < rows * cols; i++)
+        ref_set(&array, i, sums[i].value, ref_sum_bound(&sums[i]));
+    free(sums);
+    return array;
+}
+
+double *ref_load_rows(const void *array, lw_dtype dtype, int64_t rows, int64_t cols, int64_t stride)
+{
+    double *values = ref_alloc(rows * cols, sizeof *values);
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t col = 0; col < cols; col++)
+            values[row * cols + col] = ref_load(array, dtype, row * ref_or(stride, cols) + col);
+    return values;
+}
+
 /* The magnitude from which a value is stored as infinity. */
 static double overflow_threshold(lw_dtype dtype)
 {

@@ -135,3 +135,16 @@ void ref_free_map(ref_map *map)
     ref_free(&map->outidx_offset);
     ref_free(&map->valid_indices);
 }
+
+ref_pairs ref_list_pairs(const lw_conv_map_args *geometry, bool swapped)
+{
+    ref_map map = ref_conv_map(geometry);
+    const ref_pairs pairs = {ref_alloc(map.info.num_pairs, sizeof(ref_pair)), map.info.num_pairs, map.info.taps};
+    for (int64_t i = 0; i < pairs.count; i++) {
+        const int64_t input = (int64_t)map.outidx_offset.value[i], flat = (int64_t)map.valid_indices.value[i];
+        const int64_t output = flat / pairs.taps, tap = flat % pairs.taps;
+        pairs.at[i] = swapped ? (ref_pair){output, input, tap} : (ref_pair){input, output, tap};
+    }
+    ref_free_map(&map);
+    return pairs;
+}

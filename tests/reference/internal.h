@@ -40,6 +40,30 @@ static inline double ref_sum_bound(const ref_sum *sum)
     return (8 + 2 * sqrt((double)sum->terms)) * 0x1p-23 * sum->magnitude;
 }
 
+/* The array of these sums, which are then freed. */
+ref_array ref_from_sums(ref_sum *sums, int64_t rows, int64_t cols, lw_dtype dtype);
+
+/* A contiguous copy. */
+double *ref_load_rows(const void *array, lw_dtype dtype, int64_t rows, int64_t cols, int64_t stride);
+
+/* Whether `value` takes the place of an earlier maximum. NaN wins, and of equals the first does. */
+static inline bool ref_beats(double value, double max)
+{
+    return value > max || (isnan(value) && !isnan(max));
+}
+
+typedef struct ref_pair {
+    int64_t input, output, tap;
+} ref_pair;
+
+typedef struct ref_pairs {
+    ref_pair *at;
+    int64_t count, taps;
+} ref_pairs;
+
+/* A map's pairs by output, tap and input; then, if `swapped`, with input and output exchanged. */
+ref_pairs ref_list_pairs(const lw_conv_map_args *geometry, bool swapped);
+
 /* A row at a place. Places are compared axis by axis, so there is no packed key to overflow. */
 typedef struct ref_site {
     int64_t at[1 + LW_MAX_DIMS]; /* unused axes are 0 */

@@ -5,10 +5,12 @@ reference_lib = static_library(
   files(
     'aggregation.c',
     'array.c',
+    'conv.c',
     'conv_map.c',
     'element.c',
     'ger.c',
     'im2col.c',
+    'pool.c',
     'scatter.c',
     'sites.c',
     'softmax.c',

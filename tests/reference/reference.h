@@ -72,4 +72,16 @@ typedef struct ref_map {
 ref_map ref_conv_map(const lw_conv_map_args *args);
 void ref_free_map(ref_map *map);
 
+/* Layers take the arguments of their map as `geometry`, and read neither the map itself nor packed weights. */
+ref_array ref_sparse_conv(const lw_conv_map_args *geometry, const lw_sparse_conv_args *args);
+ref_array ref_sparse_max_pool(const lw_conv_map_args *geometry, const lw_sparse_max_pool_args *args);
+ref_array ref_sparse_max_pool_backward(const lw_conv_map_args *geometry, const lw_sparse_max_pool_backward_args *args);
+
+/* A gradient that the arguments do not ask for is empty. */
+typedef struct ref_conv_gradients {
+    ref_array features, weight, bias;
+} ref_conv_gradients;
+
+ref_conv_gradients ref_sparse_conv_backward(const lw_conv_map_args *geometry, const lw_sparse_conv_backward_args *args);
+
 #endif

@@ -50,7 +50,7 @@ static void reduce_channel(const lw_dynamic_scatter_args *args, int64_t voxel, i
         const double value =
             ref_load(args->feats, args->dtype, row * ref_or(args->feats_stride, args->channels) + channel);
         ref_add(&sum, value);
-        if (winner < 0 || value > max || (isnan(value) && !isnan(max))) {
+        if (winner < 0 || ref_beats(value, max)) {
             max = value;
             winner = row;
         }
