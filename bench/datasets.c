@@ -8,9 +8,6 @@
 #include "inputs/rig.h"
 #include "support.h"
 
-const voxel_grid second_grid = {{0.05f, 0.05f, 0.1f}, {0, -40, -3, 70.4f, 40, 1}, 5};
-const voxel_grid centerpoint_grid = {{0.1f, 0.1f, 0.2f}, {-51.2f, -51.2f, -5, 51.2f, 51.2f, 3}, 10};
-
 /* NULL when the input is to be generated. */
 static const char *data_path(const char *name)
 {
@@ -69,6 +66,17 @@ int64_t level_channels(int level)
     return (int64_t)16 << level;
 }
 
+sites second_output_sites(void)
+{
+    const voxel_grid grid = grid_of(&second_model);
+    sites active = find_sites(kitti_scan(), &grid);
+    require(encoder_input_shape(&second_model, active.shape));
+    for (const encoder_layer *layer = second_model.layers; layer->window; layer++)
+        if (layer->window->kind != LW_CONV_SUBMANIFOLD)
+            active = output_sites(build_map(active, layer->window));
+    return active;
+}
+
 lw_group_points_args pillar_points(void)
 {
     const float pillar_metres = 0.32f;
@@ -90,6 +98,18 @@ lw_group_points_args pillar_points(void)
 graph large_graph(void)
 {
     return random_graph(1166243, 169343);
+}
+
+graph hub_graph(void)
+{
+    enum { HUB_EDGES = 100000 };
+    graph edges = large_graph();
+    int32_t *index = duplicate(edges.index, edges.num_edges * (int64_t)sizeof *index);
+    for (int64_t i = 0; i < HUB_EDGES; i++)
+        index[i * edges.num_edges / HUB_EDGES] = (int32_t)edges.num_nodes;
+    edges.num_nodes++;
+    edges.index = index;
+    return edges;
 }
 
 graph pubmed_graph(void)

@@ -83,3 +83,14 @@ lw_context *create_context(lw_isa isa, int32_t threads)
 #endif
     return context;
 }
+
+void for_each_isa(void (*visit)(const lw_context *context, void *data), void *data)
+{
+    for (lw_isa isa = LW_ISA_GENERIC; lw_isa_name(isa); isa++) {
+        if (!lw_isa_available(isa))
+            continue;
+        lw_context *context = create_context(isa, 1);
+        visit(context, data);
+        lw_context_destroy(context);
+    }
+}

@@ -7,7 +7,7 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-enum { EXIT_BAD_INPUT = 2 };
+enum { EXIT_BAD_INPUT = 2, ISA_SLOTS = 8 /* for an array indexed by lw_isa */ };
 
 /* Prints the message after the program's name and exits with EXIT_BAD_INPUT. */
 __attribute__((noreturn, format(printf, 1, 2))) void fail(const char *format, ...);
@@ -34,5 +34,8 @@ void *shared_workspace(int64_t bytes);
 
 /* With `threads` 0, one for each usable CPU. A build without OpenMP gives one thread whatever is asked. */
 lw_context *create_context(lw_isa isa, int32_t threads);
+
+/* Calls visit() with a short-lived context for each available ISA. */
+void for_each_isa(void (*visit)(const lw_context *context, void *data), void *data);
 
 #endif

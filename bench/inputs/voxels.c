@@ -1,10 +1,23 @@
 #include "voxels.h"
 
+#include <inttypes.h>
 #include <string.h>
 
+#include "random.h"
 #include "support.h"
 
 const voxel_grid surround_grid = {{0.1f, 0.1f, 0.15f}, {-76.8f, -76.8f, -2, 76.8f, 76.8f, 4}, 5};
+
+const encoder_window submanifold_window = {.kind = LW_CONV_SUBMANIFOLD, .kernel_size = {3, 3, 3}};
+const encoder_window strided_window = {LW_CONV_REGULAR, {3, 3, 3}, {2, 2, 2}, {1, 1, 1}};
+
+voxel_grid grid_of(const encoder_model *model)
+{
+    voxel_grid grid = {.max_points = model->max_points};
+    memcpy(grid.voxel_size, model->voxel_size, sizeof grid.voxel_size);
+    memcpy(grid.point_range, model->point_range, sizeof grid.point_range);
+    return grid;
+}
 
 lw_voxelize_args voxelize_args(scan cloud, const voxel_grid *grid)
 {
@@ -41,22 +54,6 @@ lw_group_points_args group_points_args(const int32_t *coors, int64_t num_points,
     };
 }
 
-lw_conv_map_args submanifold_map_args(sites active)
-{
-    lw_conv_map_args args = {
-        .size = sizeof args,
-        .num_inputs = active.count,
-        .ndim = 3,
-        .batch_size = 1,
-        .spatial_shape = {active.shape[0], active.shape[1], active.shape[2]},
-        .kernel_size = {3, 3, 3},
-        .indices = active.indices,
-    };
-    require(lw_conv_map_size(&args, &args.map_bytes));
-    args.map = allocate(args.map_bytes, 1);
-    return args;
-}
-
 sites find_sites(scan cloud, const voxel_grid *grid)
 {
     lw_voxelize_args args = voxelize_args(cloud, grid);
@@ -80,20 +77,70 @@ sites halve_sites(sites active)
     return coarse;
 }
 
-neighbours find_neighbours(sites active)
+sites repeat_sites(sites active, int copies)
 {
-    lw_conv_map_args map = submanifold_map_args(active);
-    CALL_WITH_WORKSPACE(lw_conv_map, NULL, &map);
-    lw_conv_map_info info = {.size = sizeof info};
-    require(lw_conv_map_get_info(map.map, map.map_bytes, &info));
+    int32_t(*rows)[SITE_COLUMNS] = allocate(active.count * copies, sizeof *rows);
+    for (int64_t i = 0; i < active.count * copies; i++) {
+        memcpy(rows[i], active.indices + i % active.count * SITE_COLUMNS, sizeof *rows);
+        rows[i][0] = (int32_t)(i / active.count);
+    }
+    active.count *= copies;
+    active.indices = *rows;
+    active.means = NULL;
+    active.last_batch = copies - 1;
+    return active;
+}
 
+sites shuffle_sites(sites active)
+{
+    rng generator = {5};
+    int32_t(*rows)[SITE_COLUMNS] = allocate(active.count, sizeof *rows);
+    for (int64_t i = 0; i < active.count; i++) {
+        const uint32_t place = random_below(&generator, (uint32_t)i + 1);
+        memmove(rows[i], rows[place], sizeof *rows);
+        memcpy(rows[place], active.indices + i * SITE_COLUMNS, sizeof *rows);
+    }
+    active.indices = *rows;
+    active.means = NULL;
+    return active;
+}
+
+const kernel_map *build_map(sites active, const encoder_window *window)
+{
+    kernel_map map = {encoder_geometry(window, active.shape, active.indices, active.count), {.size = sizeof map.info}};
+    map.args.batch_size = active.last_batch + 1;
+    require(lw_conv_map_size(&map.args, &map.args.map_bytes));
+    map.args.map = allocate(map.args.map_bytes, 1);
+    CALL_WITH_WORKSPACE(lw_conv_map, NULL, &map.args);
+    require(lw_conv_map_get_info(map.args.map, map.args.map_bytes, &map.info));
+    return duplicate(&map, sizeof map);
+}
+
+sites output_sites(const kernel_map *map)
+{
+    const lw_conv_map_info *info = &map->info;
+    sites active = {.count = info->num_outputs, .indices = info->out_indices, .last_batch = info->batch_size - 1};
+    memcpy(active.shape, info->out_shape, sizeof active.shape);
+    return active;
+}
+
+neighbours list_pairs(const kernel_map *map)
+{
+    const lw_conv_map_info *info = &map->info;
     lw_conv_map_export_args lists = {
         .size = sizeof lists,
-        .map = map.map,
-        .map_bytes = map.map_bytes,
-        .outidx_offset = allocate(info.num_pairs, sizeof(int32_t)),
-        .valid_indices = allocate(info.num_pairs, sizeof(int32_t)),
+        .map = map->args.map,
+        .map_bytes = map->args.map_bytes,
+        .outidx_offset = allocate(info->num_pairs, sizeof(int32_t)),
+        .valid_indices = allocate(info->num_pairs, sizeof(int32_t)),
     };
     CALL_WITH_WORKSPACE(lw_conv_map_export, NULL, &lists);
-    return (neighbours){active.count, info.num_pairs, lists.outidx_offset, lists.valid_indices};
+    return (neighbours){info->num_outputs, info->num_pairs, info->taps, lists.outidx_offset, lists.valid_indices};
+}
+
+const char *describe_map(const kernel_map *map)
+{
+    const lw_conv_map_info *info = &map->info;
+    const char *outputs = info->kind == LW_CONV_SUBMANIFOLD ? "" : format_text(" -> %" PRId64, info->num_outputs);
+    return format_text("%" PRId64 "%s voxels, %" PRId64 " pairs", info->num_inputs, outputs, info->num_pairs);
 }

@@ -94,3 +94,41 @@ job aggregation_job(const float *locations, int64_t anchors, lw_dtype dtype)
                                100.0 * (double)visible / (double)samples);
     return result;
 }
+
+static void run_backward(const lw_context *context, void *args)
+{
+    CALL_WITH_WORKSPACE(lw_deformable_aggregation_backward, context, (lw_deformable_aggregation_backward_args *)args);
+}
+
+job aggregation_backward_job(job forward)
+{
+    run(NULL, forward.args);
+    const lw_deformable_aggregation_args *call = forward.args;
+    const int64_t samples = call->anchors * call->points * call->cameras;
+    const lw_deformable_aggregation_backward_args args = {
+        .size = sizeof args,
+        .batch_size = call->batch_size,
+        .pixels = call->pixels,
+        .channels = call->channels,
+        .anchors = call->anchors,
+        .points = call->points,
+        .cameras = call->cameras,
+        .levels = call->levels,
+        .groups = call->groups,
+        .features = call->features,
+        .spatial_shape = call->spatial_shape,
+        .scale_start_index = call->scale_start_index,
+        .sampling_location = call->sampling_location,
+        .weights = call->weights,
+        .dtype = call->dtype,
+        .grad_out = call->out, /* as good as any other values */
+        .grad_features = allocate(forward.input_bytes, 1),
+        .grad_location = allocate(samples * 2, sizeof(float)),
+        .grad_weights = allocate(samples * LEVELS * GROUPS, sizeof(float)),
+    };
+    job result = with_call(forward, run_backward, duplicate(&args, sizeof args));
+    result.output = args.grad_features;
+    result.output_bytes = result.rate_bytes = forward.input_bytes;
+    result.flops = 2 * forward.flops;
+    return result;
+}

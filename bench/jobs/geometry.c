@@ -49,16 +49,12 @@ job grouping_job(lw_group_points_args points)
     };
 }
 
-job submanifold_map_job(sites active)
+job map_job(const kernel_map *map)
 {
-    lw_conv_map_args args = submanifold_map_args(active);
-    run_map(NULL, &args);
-    lw_conv_map_info info = {.size = sizeof info};
-    require(lw_conv_map_get_info(args.map, args.map_bytes, &info));
     return (job){
-        .args = duplicate(&args, sizeof args),
+        .args = duplicate(&map->args, sizeof map->args),
         .run = run_map,
-        .sizes = format_text("%" PRId64 " voxels, %" PRId64 " pairs", active.count, info.num_pairs),
-        .rate_bytes = active.count * SITE_COLUMNS * (int64_t)sizeof(int32_t),
+        .sizes = describe_map(map),
+        .rate_bytes = map->info.num_inputs * SITE_COLUMNS * (int64_t)sizeof(int32_t),
     };
 }

@@ -23,6 +23,15 @@ typedef struct job {
     int64_t flops;      /* what GFLOP/s counts; 0: not reported */
 } job;
 
+/* Another call on the same inputs. */
+static inline job with_call(job work, void (*run)(const lw_context *context, void *args), void *args)
+{
+    work.args = args;
+    work.run = run;
+    work.run_plain = NULL;
+    return work;
+}
+
 /* Where these take no values from the caller, they make seeded random ones. */
 job ger_job(const void *x, int64_t rows, int64_t cols, bool in_place, lw_dtype dtype);
 
@@ -41,6 +50,24 @@ job im2col_job(neighbours pairs, int64_t channels, lw_dtype dtype);
 /* Into zero-padded voxels or into their means. */
 job voxelize_job(scan cloud, const voxel_grid *grid, bool padded);
 job grouping_job(lw_group_points_args points);
-job submanifold_map_job(sites active);
+job map_job(const kernel_map *map);
+
+/* Weights are packed now, for every ISA. The job's `args` is an lw_sparse_conv_args with the plain ones. */
+job conv_job(const kernel_map *map, int64_t in_channels, int64_t out_channels, lw_dtype dtype);
+
+/* The same, for a layer that brings its channels, features, weight and epilogue. */
+job conv_layer_job(const kernel_map *map, lw_sparse_conv_args layer);
+
+job max_pool_job(const kernel_map *map, int64_t channels, lw_dtype dtype);
+job to_dense_job(sites active, int64_t channels, lw_dtype dtype);
+
+/* From points to the dense map. The job's `args` is the encoder_parameters of each layer. */
+job encoder_job(scan cloud, const encoder_model *model);
+
+/* Every gradient but the convolution's bias. Those that take the forward job run it now. */
+job conv_backward_job(const kernel_map *map, int64_t channels, lw_dtype dtype);
+job softmax_backward_job(job forward);
+job scatter_backward_job(job forward);
+job aggregation_backward_job(job forward);
 
 #endif

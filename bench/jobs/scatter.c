@@ -48,3 +48,31 @@ job scatter_job(lw_group_points_args points, const void *feats, int64_t channels
         .rate_bytes = args.num_points * row_bytes,
     };
 }
+
+static void run_backward(const lw_context *context, void *args)
+{
+    CALL_WITH_WORKSPACE(lw_dynamic_scatter_backward, context, (lw_dynamic_scatter_backward_args *)args);
+}
+
+job scatter_backward_job(job forward)
+{
+    run(NULL, forward.args);
+    const lw_dynamic_scatter_args *call = forward.args;
+    const lw_dynamic_scatter_backward_args args = {
+        .size = sizeof args,
+        .num_points = call->num_points,
+        .num_voxels = call->num_voxels,
+        .channels = call->channels,
+        .grad_out = call->voxel_feats, /* as good as any other values */
+        .prefix_sum = call->prefix_sum,
+        .argsort = call->argsort,
+        .compare_mask = call->compare_mask,
+        .grad_feats = allocate(forward.input_bytes, 1),
+        .reduce = call->reduce,
+        .dtype = call->dtype,
+    };
+    job result = with_call(forward, run_backward, duplicate(&args, sizeof args));
+    result.output = args.grad_feats;
+    result.output_bytes = forward.input_bytes;
+    return result;
+}

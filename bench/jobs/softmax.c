@@ -44,3 +44,29 @@ job softmax_job(graph edges, const void *src, int64_t heads, lw_dtype dtype)
         .rate_bytes = bytes,
     };
 }
+
+static void run_backward(const lw_context *context, void *args)
+{
+    CALL_WITH_WORKSPACE(lw_graph_softmax_backward, context, (lw_graph_softmax_backward_args *)args);
+}
+
+job softmax_backward_job(job forward)
+{
+    run(NULL, forward.args);
+    const lw_graph_softmax_args *call = forward.args;
+    const lw_graph_softmax_backward_args args = {
+        .size = sizeof args,
+        .num_edges = call->num_edges,
+        .heads = call->heads,
+        .num_nodes = call->num_nodes,
+        .grad_out = call->src, /* as good as any other values */
+        .output = call->out,
+        .index = call->index,
+        .ptr = call->ptr,
+        .grad_src = allocate(forward.output_bytes, 1),
+        .dtype = call->dtype,
+    };
+    job result = with_call(forward, run_backward, duplicate(&args, sizeof args));
+    result.output = args.grad_src;
+    return result;
+}

@@ -155,3 +155,36 @@ void plain_subm_conv_grad_im2col(const lw_subm_conv_grad_im2col_args *args)
         memcpy((char *)args->out + ((int64_t)outidx_offset[pair] * taps + valid_indices[pair] % taps) * row_bytes,
                (const char *)args->grad_out + valid_indices[pair] / taps * row_bytes, row_bytes);
 }
+
+static void add_scaled(float *restrict sum, const float *restrict row, float factor, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        sum[i] += factor * row[i];
+}
+
+void plain_sparse_conv(const lw_sparse_conv_args *args, const neighbours *pairs, float *scratch)
+{
+    /* With the output channel last, the inner loop has independent sums. */
+    const int64_t inputs = args->in_channels;
+    const int64_t outputs = args->out_channels;
+    const int64_t fan_in = pairs->taps * inputs;
+    for (int64_t c = 0; c < outputs; c++)
+        for (int64_t i = 0; i < fan_in; i++)
+            scratch[i * outputs + c] = ((const float *)args->weight)[c * fan_in + i];
+
+    const float *residual = args->residual;
+    for (int64_t row = 0, pair = 0; row < args->num_outputs; row++) {
+        float *out = memset((float *)args->out + row * outputs, 0, outputs * sizeof *out);
+        for (; pair < pairs->num_pairs && pairs->valid_indices[pair] < (row + 1) * pairs->taps; pair++) {
+            const float *in = (const float *)args->features + pairs->outidx_offset[pair] * inputs;
+            const float *weight = scratch + (pairs->valid_indices[pair] - row * pairs->taps) * inputs * outputs;
+            for (int64_t i = 0; i < inputs; i++)
+                add_scaled(out, weight + i * outputs, in[i], outputs);
+        }
+        for (int64_t c = 0; c < outputs; c++) {
+            const float value = out[c] * (args->scale ? args->scale[c] : 1) + (args->bias ? args->bias[c] : 0) +
+                                (residual ? residual[row * outputs + c] : 0);
+            out[c] = args->relu && value < 0 ? 0 : value;
+        }
+    }
+}

@@ -6,6 +6,8 @@
 
 #include <lanewise/lanewise.h>
 
+#include "inputs/voxels.h"
+
 /* Needs `a`. */
 void plain_ger(const lw_ger_args *args);
 
@@ -17,5 +19,8 @@ void plain_dynamic_scatter(const lw_dynamic_scatter_args *args, int32_t *scratch
 
 void plain_deformable_aggregation(const lw_deformable_aggregation_args *args);
 void plain_subm_conv_grad_im2col(const lw_subm_conv_grad_im2col_args *args);
+
+/* Reads `pairs` in place of the map. Needs `weight`, and scratch of its size. */
+void plain_sparse_conv(const lw_sparse_conv_args *args, const neighbours *pairs, float *scratch);
 
 #endif

@@ -31,7 +31,8 @@ static scene load_scene(const options *chosen)
              "the sensor",
              path, range[0], range[1], range[2], range[3], range[4], range[5]);
     }
-    input.pairs = find_neighbours(input.voxels);
+    input.map = build_map(input.voxels, &submanifold_window);
+    input.pairs = list_pairs(input.map);
     return input;
 }
 

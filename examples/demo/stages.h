@@ -7,7 +7,8 @@
 
 typedef struct scene {
     scan cloud;
-    sites voxels; /* at least one */
+    sites voxels;          /* at least one */
+    const kernel_map *map; /* 3x3x3 submanifold */
     neighbours pairs;
 } scene;
 
