@@ -9,13 +9,17 @@ isa_table = [
 integer_kernels = files('kernels/ger.c', 'kernels/table.c')
 float_kernels = integer_kernels + files(
   'kernels/aggregation.c',
+  'kernels/aggregation_backward.c',
+  'kernels/conv_storage.c',
   'kernels/convert.c',
   'kernels/scatter.c',
+  'kernels/scatter_backward.c',
   'kernels/softmax.c',
+  'kernels/softmax_backward.c',
   'kernels/voxelize.c',
 )
 kernels_by_elem = {
-  'f32': float_kernels + files('kernels/gather.c'),
+  'f32': float_kernels + files('kernels/conv.c', 'kernels/conv_backward.c', 'kernels/gather.c'),
   'f16': float_kernels,
   'bf16': float_kernels,
   'i32': integer_kernels,
@@ -30,6 +34,11 @@ driver_sources = files(
   'core/indices.c',
   'core/sort.c',
   'ops/aggregation.c',
+  'ops/aggregation_backward.c',
+  'ops/conv.c',
+  'ops/conv_backward.c',
+  'ops/conv_product.c',
+  'ops/dense.c',
   'ops/edges.c',
   'ops/gather.c',
   'ops/ger.c',
@@ -41,12 +50,14 @@ driver_sources = files(
   'ops/map_export.c',
   'ops/map_strided.c',
   'ops/map_submanifold.c',
+  'ops/pool.c',
   'ops/reduce.c',
   'ops/samples.c',
   'ops/scatter.c',
   'ops/sites.c',
   'ops/softmax.c',
   'ops/voxelize.c',
+  'ops/weights.c',
 )
 
 if not cc.has_header('simde/x86/sse2.h')

@@ -55,6 +55,15 @@ int32_t *lw_take_narrow(lw_call *call, lw_index_type type, int64_t count);
 /* Checked indices as int32: themselves, or a copy in `room`. */
 const int32_t *lw_narrow(lw_indices indices, int64_t count, int32_t *room);
 
+/* Begins a counting sort into `groups` groups, with `starts` [groups + 1]. Count each group in the cursors that this
+ * returns, call lw_sizes_to_starts() on them, then place each item at its group's cursor++. They sit one entry on, so
+ * they end as the starts. */
+LW_INLINE int32_t *lw_open_cursors(int32_t *starts, int64_t groups)
+{
+    memset(starts, 0, (size_t)(groups + 1) * sizeof *starts);
+    return starts + 1;
+}
+
 /* Turns `count` sizes into where each starts, and returns their total. */
 int32_t lw_sizes_to_starts(int32_t *sizes, int64_t count);
 

@@ -28,7 +28,8 @@ LW_INLINE void mark_maxima(const lw_reduce_job *job, int64_t begin, int64_t end,
         }
         hits &= unclaimed;
         unclaimed &= ~hits;
-        memcpy(job->mask + job->groups.members[i] * mask_bytes + s.first / 8, &hits, (size_t)(s.lanes + 7) / 8);
+        const int64_t mask_row = job->mask_by_position ? i : job->groups.members[i];
+        memcpy(job->mask + mask_row * mask_bytes + s.first / 8, &hits, (size_t)(s.lanes + 7) / 8);
     }
 }
 

@@ -21,6 +21,16 @@ lw_edge_fn KERNEL(softmax);
 lw_reduce_fn KERNEL(reduce);
 lw_aggregate_fn KERNEL(aggregate);
 lw_cells_fn KERNEL(cells);
+lw_edge_fn KERNEL(softmax_backward);
+lw_reduce_fn KERNEL(spread);
+lw_reduce_fn KERNEL(collect);
+lw_sample_gradient_fn KERNEL(sample_gradient);
+lw_pixel_gradient_fn KERNEL(pixel_gradient);
+lw_pack_fn KERNEL(pack);
+lw_convolve_fn ISA_KERNEL(convolve);
+lw_epilogue_fn KERNEL(epilogue);
+lw_outer_fn ISA_KERNEL(outer);
+lw_sum_rows_fn ISA_KERNEL(sum_rows);
 
 LW_INLINE vec vec_zero(void)
 {

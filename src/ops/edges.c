@@ -30,7 +30,8 @@ lw_status lw_plan_edges(lw_call *call, lw_edge_plan *plan)
         return LW_OK;
 
     const int64_t run_lanes = lw_max(lw_min(edges, LW_EDGE_RUN) * lw_min(heads, LW_REPEAT_LANES), heads);
-    plan->kernel = lw_call_kernels(call, plan->dtype)->softmax;
+    const lw_kernels *kernels = lw_call_kernels(call, plan->dtype);
+    plan->kernel = plan->backward ? kernels->softmax_backward : kernels->softmax;
     plan->slots = lw_slots(call, lw_ceil_div(edges, TILE_EDGES), edges * lw_max(heads, LW_BLOCK_LANES) * 8);
     plan->labels = lw_take_scratch(call, plan->slots, sizeof(run_lists));
     plan->terms = lw_take_scratch(call, plan->slots, (run_lanes + LW_REPEAT_LANES) * 4);

@@ -1,6 +1,8 @@
 /* Reading a kernel map. */
 #include "ops/map.h"
 
+#include "ops/sites.h"
+
 /* "lwmap" and the layout's version. */
 static const uint64_t MAGIC = 0x01000070616D776C;
 
@@ -46,11 +48,33 @@ lw_status lw_map_open(const lw_call *call, const void *buffer, int64_t bytes, lw
     return LW_OK;
 }
 
+lw_status lw_map_check_rows(const lw_call *call, const lw_map *map, int64_t num_inputs, int64_t num_outputs,
+                            bool inverse)
+{
+    const int64_t inputs = inverse ? map->info.num_outputs : map->info.num_inputs;
+    const int64_t outputs = inverse ? map->info.num_inputs : map->info.num_outputs;
+    if (num_inputs != inputs)
+        return lw_fail(call, LW_ERROR_ARGUMENT,
+                       "num_inputs, the rows of features, is %" PRId64 ", but the map has %" PRId64, num_inputs,
+                       inputs);
+    if (num_outputs != outputs)
+        return lw_fail(call, LW_ERROR_ARGUMENT, "num_outputs is %" PRId64 ", but the map has %" PRId64, num_outputs,
+                       outputs);
+    return LW_OK;
+}
+
+lw_status lw_check_kernel_size(const lw_call *call, const int64_t *kernel_size, int64_t ndim, int64_t *taps)
+{
+    LW_TRY(lw_check_axes(call, "kernel_size", kernel_size, ndim, 1));
+    *taps = 1;
+    for (int axis = 0; axis < ndim; axis++)
+        *taps = lw_mul(*taps, kernel_size[axis]);
+    return lw_check_range(call, "the volume of kernel_size", *taps, 1, LW_MAX_TAPS);
+}
+
 lw_groups lw_map_group_by_output(const lw_map *map, int32_t *starts, int32_t *inputs, int32_t *taps)
 {
-    /* Each row's cursor sits one place on, so that it ends as the next row's start. */
-    int32_t *cursors = starts + 1;
-    memset(starts, 0, (size_t)(map->info.num_outputs + 1) * sizeof *starts);
+    int32_t *cursors = lw_open_cursors(starts, map->info.num_outputs);
     for (int64_t p = 0; p < map->info.num_pairs; p++)
         cursors[lw_map_output_row(map, map->pairs[p].rank)]++;
     lw_sizes_to_starts(cursors, map->info.num_outputs);

@@ -33,6 +33,13 @@ void lw_map_seal(const lw_map *map, void *buffer);
 /* Checks a caller's map and finds its parts. */
 lw_status lw_map_open(const lw_call *call, const void *buffer, int64_t bytes, lw_map *map);
 
+/* Checks the row counts of a layer's arrays against the map. */
+lw_status lw_map_check_rows(const lw_call *call, const lw_map *map, int64_t num_inputs, int64_t num_outputs,
+                            bool inverse);
+
+/* Checks a kernel's sizes, and gives its volume. */
+lw_status lw_check_kernel_size(const lw_call *call, const int64_t *kernel_size, int64_t ndim, int64_t *taps);
+
 LW_INLINE lw_array lw_map_array(const lw_map *map, const void *buffer)
 {
     return (lw_array){"map", buffer, 1, map->info.map_bytes, 0, 1, LW_IN};

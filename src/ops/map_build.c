@@ -6,7 +6,7 @@ static int64_t gcd(int64_t a, int64_t b)
     return b ? gcd(b, a % b) : a;
 }
 
-static lw_status check_geometry(const lw_call *call, lw_conv_map_args *args)
+static lw_status check_geometry(const lw_call *call, lw_conv_map_args *args, int64_t *taps)
 {
     LW_TRY(LW_CHECK_COUNT(call, args, num_inputs, LW_MAX_ROWS));
     LW_TRY(lw_check_range(call, "ndim", args->ndim, 1, LW_MAX_DIMS));
@@ -15,7 +15,7 @@ static lw_status check_geometry(const lw_call *call, lw_conv_map_args *args)
                            "LW_CONV_SUBMANIFOLD, LW_CONV_REGULAR or LW_CONV_TRANSPOSED"));
     LW_TRY(lw_check_index_type(call, args->index_type));
     LW_TRY(lw_check_axes(call, "spatial_shape", args->spatial_shape, args->ndim, 1));
-    LW_TRY(lw_check_axes(call, "kernel_size", args->kernel_size, args->ndim, 1));
+    LW_TRY(lw_check_kernel_size(call, args->kernel_size, args->ndim, taps));
     LW_TRY(lw_check_axes(call, "stride", args->stride, args->ndim, 0));
     LW_TRY(lw_check_axes(call, "padding", args->padding, args->ndim, 0));
     LW_TRY(lw_check_axes(call, "dilation", args->dilation, args->ndim, 0));
@@ -72,15 +72,12 @@ static lw_status plan_map(lw_call *call, const lw_conv_map_args *user, lw_map_pl
     lw_conv_map_args *args = &plan->args;
     lw_conv_map_info *info = &plan->map.info;
     LW_TRY(lw_read_args(call, user, args, sizeof *args));
-    LW_TRY(check_geometry(call, args));
+    int64_t taps;
+    LW_TRY(check_geometry(call, args, &taps));
     const bool submanifold = args->kind == LW_CONV_SUBMANIFOLD;
 
-    *info = (lw_conv_map_info){.num_inputs = args->num_inputs, .taps = 1, .ndim = args->ndim, .kind = args->kind};
-    for (int axis = 0; axis < args->ndim; axis++) {
-        info->kernel_size[axis] = args->kernel_size[axis];
-        info->taps = lw_mul(info->taps, args->kernel_size[axis]);
-    }
-    LW_TRY(lw_check_range(call, "the volume of kernel_size", info->taps, 1, LW_MAX_TAPS));
+    *info = (lw_conv_map_info){.num_inputs = args->num_inputs, .taps = taps, .ndim = args->ndim, .kind = args->kind};
+    memcpy(info->kernel_size, args->kernel_size, (size_t)args->ndim * sizeof *args->kernel_size);
 
     int64_t sites;
     plan->max_pairs = args->num_inputs;

@@ -113,9 +113,7 @@ void lw_build_strided_map(const lw_call *call, lw_map_plan *plan)
         sites *= info->out_shape[axis];
     lw_sort_keys(&plan->outputs, pairs, sites - 1);
 
-    /* Each tap's cursor sits one place on, so that it ends as the next tap's start. */
-    int32_t *cursors = map->tap_starts + 1;
-    memset(map->tap_starts, 0, (size_t)(info->taps + 1) * sizeof *cursors);
+    int32_t *cursors = lw_open_cursors(map->tap_starts, info->taps);
     int64_t outputs = 0;
     for (int64_t p = 0; p < pairs; p++) {
         cursors[plan->reaches[p].tap]++;

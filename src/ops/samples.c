@@ -21,6 +21,7 @@ lw_status lw_plan_sampler(lw_call *call, lw_sampler *sampler)
     sampler->views = args->points * args->cameras;
     const int64_t corners = lw_mul(lw_mul(4 * args->anchors, sampler->views), args->levels);
     LW_TRY(lw_check_range(call, "4 * anchors * points * cameras * levels", corners, 0, LW_MAX_ROWS));
+    sampler->corners = corners;
     if (args->groups ? args->channels % args->groups : args->channels)
         return lw_fail(call, LW_ERROR_ARGUMENT, "groups is %" PRId64 ", which does not divide channels, %" PRId64,
                        args->groups, args->channels);

@@ -7,12 +7,20 @@
 
 /* Samples in one call of a kernel: about what a Sparse4D anchor has in view. */
 enum { LW_SAMPLE_RUN = 64 };
-enum { LW_SAMPLER_ARRAYS = 5 };
+enum {
+    LW_SAMPLER_FEATURES,
+    LW_SAMPLER_SHAPES,
+    LW_SAMPLER_STARTS,
+    LW_SAMPLER_LOCATION,
+    LW_SAMPLER_WEIGHTS,
+    LW_SAMPLER_ARRAYS
+};
 
 typedef struct lw_sampler {
     lw_deformable_aggregation_args args; /* `out` is the driver's own business */
     const lw_kernels *kernels;
-    int64_t views; /* (point, camera) pairs in an anchor */
+    int64_t views;   /* (point, camera) pairs in an anchor */
+    int64_t corners; /* of all the samples in one batch item */
     int32_t slots;
     void *zeros; /* [channels] */
     lw_scratch runs, weights;

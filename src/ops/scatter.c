@@ -114,3 +114,61 @@ lw_status lw_dynamic_scatter(const lw_context *context, const lw_dynamic_scatter
     lw_run_reduce(&call, lw_call_kernels(&call, args.dtype)->reduce, &job);
     return LW_OK;
 }
+
+static lw_status plan_backward(lw_call *call, const lw_dynamic_scatter_backward_args *user,
+                               lw_dynamic_scatter_backward_args *args, grouping *given)
+{
+    LW_TRY(lw_read_args(call, user, args, sizeof *args));
+    LW_TRY(LW_CHECK_COUNT(call, args, channels, LW_MAX_CHANNELS));
+    LW_TRY(lw_check_float_dtype(call, args->dtype));
+    LW_TRY(lw_check_reserved(call, args->reserved));
+    lw_default_stride(&args->grad_out_stride, args->channels);
+    lw_default_stride(&args->grad_feats_stride, args->channels);
+    lw_set_workspace(call, args->workspace, args->workspace_bytes);
+    *given = (grouping){.num_points = args->num_points,
+                        .num_voxels = args->num_voxels,
+                        .prefix_sum = {args->prefix_sum, args->index_type},
+                        .argsort = {args->argsort, args->index_type}};
+    return plan_grouping(call, given, args->reduce, args->compare_mask);
+}
+
+lw_status lw_dynamic_scatter_backward_workspace_size(const lw_context *context,
+                                                     const lw_dynamic_scatter_backward_args *user, int64_t *bytes)
+{
+    lw_call call = {.op = "dynamic_scatter_backward", .context = context};
+    lw_dynamic_scatter_backward_args args;
+    grouping given;
+    LW_TRY(plan_backward(&call, user, &args, &given));
+    return lw_workspace_size(&call, bytes);
+}
+
+lw_status lw_dynamic_scatter_backward(const lw_context *context, const lw_dynamic_scatter_backward_args *user)
+{
+    lw_call call = {.op = "dynamic_scatter_backward", .context = context};
+    lw_dynamic_scatter_backward_args args;
+    grouping given;
+    LW_TRY(plan_backward(&call, user, &args, &given));
+
+    const int32_t bytes = lw_dtype_bytes(args.dtype), index_bytes = lw_index_bytes(args.index_type);
+    const int64_t mask_bytes = args.reduce == LW_REDUCE_MAX ? lw_ceil_div(args.channels, 8) : 0;
+    const lw_array arrays[] = {
+        {"grad_out", args.grad_out, args.num_voxels, args.channels, args.grad_out_stride, bytes, LW_IN},
+        {"prefix_sum", args.prefix_sum, 1, args.num_voxels, 0, index_bytes, LW_IN},
+        {"argsort", args.argsort, 1, args.num_points, 0, index_bytes, LW_IN},
+        {"compare_mask", args.compare_mask, args.num_points, mask_bytes, 0, 1, LW_IN},
+        {"grad_feats", args.grad_feats, args.num_points, args.channels, args.grad_feats_stride, bytes, LW_OUT},
+    };
+    LW_TRY(lw_check_arrays(&call, arrays, LW_COUNT(arrays)));
+    lw_reduce_job job = {.rows = args.grad_feats,
+                         .reduced = (void *)args.grad_out,
+                         .rows_stride = args.grad_feats_stride,
+                         .reduced_stride = args.grad_out_stride,
+                         .channels = args.channels,
+                         .mask = (uint8_t *)args.compare_mask,
+                         .reduce = args.reduce};
+    LW_TRY(check_grouping(&call, &given, &job.groups));
+
+    clear_dropped_rows(&job.groups, args.grad_feats, lw_mul(args.grad_feats_stride, bytes), args.channels * bytes);
+    lw_run_reduce(&call, lw_call_kernels(&call, args.dtype)->spread, &job);
+    return LW_OK;
+}

@@ -1,0 +1,60 @@
+/* The parts of the convolution that touch the storage type: weights on their way in, results on their way out. */
+#include "kernels/multiply.h"
+
+void KERNEL(pack)(float *packed, const lw_pack_job *job)
+{
+    const int64_t padded = padded_lanes(job->columns), depth = job->depth, depth_stride = job->depth_stride;
+    for (int64_t first = 0; first < padded; first += PANEL_LANES) {
+        const int64_t width = lw_min(PANEL_LANES, padded - first);
+        float *panel = packed + first * depth;
+        if (first + width > job->columns)
+            memset(panel, 0, (size_t)(width * depth) * sizeof *panel);
+        for (int64_t c = 0; c < lw_min(width, job->columns - first); c++) {
+            const elem *column = (const elem *)job->weights + (first + c) * job->column_stride;
+            for (int64_t k = 0; k < depth; k++)
+                panel[k * width + c] = elem_get(column + k * depth_stride);
+        }
+    }
+}
+
+LW_INLINE int64_t output_row(const lw_epilogue_job *job, int64_t i)
+{
+    return job->row_of_rank ? job->row_of_rank[job->first_rank + i] : job->first_rank + i;
+}
+
+LW_INLINE void finish_span(const lw_epilogue_job *job, span s)
+{
+    enum { LOOKAHEAD_ROWS = 8 };
+    const vec floor = vec_set(job->relu ? 0 : -__builtin_inff());
+    vec scale[REPEAT_VECS], bias[REPEAT_VECS];
+    FOR_EACH_VEC(v, s) {
+        scale[v] = job->scale ? span_load_f32(job->scale, s, v) : vec_set(1);
+        bias[v] = job->bias ? span_load_f32(job->bias, s, v) : vec_zero();
+    }
+
+    const float *sums = job->sums + s.first;
+    const int64_t first = s.first;
+    s.first = 0;
+    for (int64_t i = 0; i < job->count; i++, sums += job->sums_stride) {
+        const int64_t row = output_row(job, i), ahead = output_row(job, lw_min(i + LOOKAHEAD_ROWS, job->count - 1));
+        span_prefetch(job->out, (uint64_t)(ahead * job->out_stride + first), sizeof(elem), s);
+        vec values[REPEAT_VECS];
+        FOR_EACH_VEC(v, s)
+            values[v] = vec_fma(span_load_f32(sums, s, v), scale[v], bias[v]);
+        if (job->residual) {
+            span_prefetch(job->residual, (uint64_t)(ahead * job->residual_stride + first), sizeof(elem), s);
+            const elem *residual = (const elem *)job->residual + row * job->residual_stride + first;
+            FOR_EACH_VEC(v, s)
+                values[v] = vec_add(values[v], span_load(residual, s, v));
+        }
+        elem *out = (elem *)job->out + row * job->out_stride + first;
+        FOR_EACH_VEC(v, s)
+            span_store(out, s, v, vec_max_fast(floor, values[v]));
+    }
+}
+
+void KERNEL(epilogue)(const lw_epilogue_job *shared)
+{
+    const lw_epilogue_job job = *shared;
+    FOR_EACH_SPAN(job.channels, finish_span, &job);
+}

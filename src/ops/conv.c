@@ -1,0 +1,86 @@
+#include "ops/weights.h"
+
+typedef struct conv_plan {
+    lw_sparse_conv_args args;
+    lw_layer layer;
+    lw_product product;
+    lw_array weights;
+    float *packed; /* room to pack plain weights in */
+} conv_plan;
+
+static lw_status plan_conv(lw_call *call, const lw_sparse_conv_args *user, conv_plan *plan)
+{
+    lw_sparse_conv_args *args = &plan->args;
+    LW_TRY(lw_read_args(call, user, args, sizeof *args));
+    LW_TRY(lw_check_flag(call, "relu", args->relu));
+    LW_TRY(lw_check_reserved(call, args->reserved));
+    plan->layer = (lw_layer){args->num_inputs,  args->num_outputs, args->in_channels, args->out_channels,
+                             args->kernel_size, args->dtype,       args->inverse,     .map = {.pairs = NULL}};
+    LW_TRY(lw_check_layer(call, &plan->layer, args->map, args->map_bytes));
+    if (args->weight && args->packed_weight)
+        return lw_fail(call, LW_ERROR_ARGUMENT, "weight and packed_weight are both given, but only one may be");
+    lw_default_stride(&args->features_stride, args->in_channels);
+    lw_default_stride(&args->residual_stride, args->out_channels);
+    lw_default_stride(&args->out_stride, args->out_channels);
+    lw_set_workspace(call, args->workspace, args->workspace_bytes);
+
+    plan->product = (lw_product){
+        .map = &plan->layer.map,
+        .reversed = args->inverse,
+        .kernels = lw_call_kernels(call, args->dtype),
+        .features = lw_plan_float_rows(call, args->features, args->num_inputs, args->in_channels, args->features_stride,
+                                       args->dtype),
+        .epilogue = {.channels = args->out_channels,
+                     .scale = args->scale,
+                     .bias = args->bias,
+                     .residual = args->residual,
+                     .out = args->out,
+                     .residual_stride = args->residual_stride,
+                     .out_stride = args->out_stride,
+                     .relu = args->relu},
+    };
+    lw_plan_product(call, &plan->product);
+    if (args->packed_weight)
+        return lw_open_packed_weight(call, &plan->layer, args->packed_weight, args->packed_weight_bytes,
+                                     &plan->product.weights, &plan->weights);
+
+    const lw_weight_shape shape = lw_layer_weights(&plan->layer, false);
+    plan->weights = lw_weight_array("weight", args->weight, shape, LW_IN);
+    plan->product.weights = plan->packed = lw_take(call, lw_packed_floats(call, shape), sizeof(float));
+    return LW_OK;
+}
+
+lw_status lw_sparse_conv_workspace_size(const lw_context *context, const lw_sparse_conv_args *args, int64_t *bytes)
+{
+    lw_call call = {.op = "sparse_conv", .context = context};
+    conv_plan plan;
+    LW_TRY(plan_conv(&call, args, &plan));
+    return lw_workspace_size(&call, bytes);
+}
+
+lw_status lw_sparse_conv(const lw_context *context, const lw_sparse_conv_args *user)
+{
+    lw_call call = {.op = "sparse_conv", .context = context};
+    conv_plan plan;
+    LW_TRY(plan_conv(&call, user, &plan));
+
+    const lw_sparse_conv_args *args = &plan.args;
+    const int32_t bytes = lw_dtype_bytes(args->dtype);
+    const lw_array arrays[] = {
+        lw_map_array(&plan.layer.map, args->map),
+        {"features", args->features, args->num_inputs, args->in_channels, args->features_stride, bytes, LW_IN},
+        plan.weights,
+        {"scale", args->scale, 1, args->out_channels, 0, sizeof(float), LW_IN | LW_OPTIONAL},
+        {"bias", args->bias, 1, args->out_channels, 0, sizeof(float), LW_IN | LW_OPTIONAL},
+        {"residual", args->residual, args->num_outputs, args->out_channels, args->residual_stride, bytes,
+         LW_IN | LW_OPTIONAL | LW_IN_PLACE},
+        {"out", args->out, args->num_outputs, args->out_channels, args->out_stride, bytes, LW_OUT | LW_IN_PLACE},
+    };
+    LW_TRY(lw_check_arrays(&call, arrays, LW_COUNT(arrays)));
+
+    if (!args->packed_weight)
+        lw_pack_taps(&call, lw_layer_weights(&plan.layer, false), args->weight, plan.packed);
+    lw_fill_float_rows(&call, &plan.product.features);
+    lw_run_product(&call, &plan.product);
+    return LW_OK;
+}

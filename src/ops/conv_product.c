@@ -1,0 +1,168 @@
+/* The output is cut into tiles of consecutive ranks whose sums stay in the cache while every tap adds its pairs to
+ * them. A row gets its taps in order, whatever tile it is in, so the tiles may follow the number of threads. */
+#include "ops/conv.h"
+
+enum {
+    TILE_BYTES = 256 << 10, /* half of a small second-level cache */
+    MAX_TILE_ROWS = 2048,
+    GRANULE_ROWS = 64,  /* tiles are multiples of this, so reversed pairs need be in order only that finely */
+    TILES_PER_TASK = 6, /* so that none is left waiting long for the last */
+};
+
+static lw_status check_kernel_size(const lw_call *call, const int64_t *given, const int64_t *built)
+{
+    for (int axis = 0; axis < LW_MAX_DIMS; axis++)
+        if (given[axis] != built[axis])
+            return lw_fail(call, LW_ERROR_ARGUMENT,
+                           "the weight's kernel_size[%d] is %" PRId64 ", but the map's is %" PRId64, axis, given[axis],
+                           built[axis]);
+    return LW_OK;
+}
+
+lw_status lw_check_layer(const lw_call *call, lw_layer *layer, const void *map, int64_t map_bytes)
+{
+    LW_TRY(LW_CHECK_COUNT(call, layer, in_channels, LW_MAX_CHANNELS));
+    LW_TRY(LW_CHECK_COUNT(call, layer, out_channels, LW_MAX_CHANNELS));
+    LW_TRY(lw_check_float_dtype(call, layer->dtype));
+    LW_TRY(lw_check_flag(call, "inverse", layer->inverse));
+    LW_TRY(lw_map_open(call, map, map_bytes, &layer->map));
+    LW_TRY(lw_map_check_rows(call, &layer->map, layer->num_inputs, layer->num_outputs, layer->inverse));
+    return check_kernel_size(call, layer->kernel_size, layer->map.info.kernel_size);
+}
+
+lw_float_rows lw_plan_float_rows(lw_call *call, const void *rows, int64_t count, int64_t channels, int64_t stride,
+                                 lw_dtype dtype)
+{
+    if (dtype == LW_FLOAT32)
+        return (lw_float_rows){rows, stride, rows, count, channels, stride, dtype};
+    return (lw_float_rows){
+        lw_take(call, count * channels, sizeof(float)), channels, rows, count, channels, stride, dtype};
+}
+
+typedef struct conversion {
+    const lw_float_rows *rows;
+    lw_to_float_fn *to_float;
+} conversion;
+
+static void convert_range(const void *shared, int64_t first, int64_t count)
+{
+    const conversion *job = shared;
+    const lw_float_rows *rows = job->rows;
+    const int64_t at_once = rows->source_stride == rows->channels ? count : 1;
+    for (int64_t i = first; i < first + count; i += at_once)
+        job->to_float((float *)rows->rows + i * rows->channels,
+                      lw_at(rows->source, i * rows->source_stride, rows->dtype), at_once * rows->channels);
+}
+
+void lw_fill_float_rows(const lw_call *call, const lw_float_rows *rows)
+{
+    const conversion job = {rows, lw_call_kernels(call, rows->dtype)->to_float};
+    if (rows->dtype != LW_FLOAT32)
+        lw_run_ranges(call, rows->count, rows->channels * 4, convert_range, &job);
+}
+
+/* Without repeated coordinates, a submanifold map read backwards is itself with the taps mirrored. */
+static bool is_symmetric(const lw_map *map)
+{
+    return map->info.kind == LW_CONV_SUBMANIFOLD && !map->info.num_duplicates;
+}
+
+void lw_plan_product(lw_call *call, lw_product *product)
+{
+    const lw_conv_map_info *info = &product->map->info;
+    const int64_t outputs = product->reversed ? info->num_inputs : info->num_outputs;
+    const int64_t columns = lw_round_up(product->epilogue.channels, product->kernels->lanes);
+    const int64_t granules = lw_ceil_div(outputs, GRANULE_ROWS);
+    const int64_t cost = lw_mul(info->num_pairs + outputs, columns * (product->features.channels + 8) / 2);
+    product->num_outputs = outputs;
+    product->sums_stride = columns;
+    product->slots = lw_slots(call, granules, cost);
+
+    int64_t rows = lw_min(TILE_BYTES / lw_max(columns * 4, 1), MAX_TILE_ROWS);
+    if (product->slots > 1)
+        rows = lw_min(rows, outputs / (product->slots * TILES_PER_TASK));
+    product->tile_rows = lw_max(1, lw_min(rows / GRANULE_ROWS, granules)) * GRANULE_ROWS;
+    product->sums = lw_take_scratch(call, product->slots, (1 + product->tile_rows) * columns * 4);
+
+    product->reversed_pairs = NULL;
+    if (product->reversed && !is_symmetric(product->map)) {
+        product->reversed_pairs = lw_take(call, info->num_pairs, sizeof(lw_pair));
+        product->cursors = lw_take_scratch(call, product->slots, granules * 4);
+    }
+}
+
+/* A counting sort of one tap's pairs by the granule of their input, which becomes their rank. */
+static void reverse_tap(const void *shared, int64_t tap, int32_t slot)
+{
+    const lw_product *product = shared;
+    const lw_map map = *product->map;
+    const int64_t granules = lw_ceil_div(product->num_outputs, GRANULE_ROWS);
+    const int64_t count = map.tap_starts[tap + 1] - map.tap_starts[tap];
+    const lw_pair *pairs = map.pairs + map.tap_starts[tap];
+    lw_pair *reversed = product->reversed_pairs + map.tap_starts[tap];
+    int32_t *cursors = lw_scratch_of(product->cursors, slot);
+    if (!count)
+        return;
+
+    memset(cursors, 0, (size_t)granules * sizeof *cursors);
+    for (int64_t p = 0; p < count; p++)
+        cursors[(uint32_t)pairs[p].input / GRANULE_ROWS]++;
+    lw_sizes_to_starts(cursors, granules);
+    for (int64_t p = 0; p < count; p++)
+        reversed[cursors[(uint32_t)pairs[p].input / GRANULE_ROWS]++] =
+            (lw_pair){lw_map_output_row(&map, pairs[p].rank), pairs[p].input};
+}
+
+static int64_t first_with_rank(const lw_pair *pairs, int64_t count, int64_t rank)
+{
+    int64_t first = 0;
+    for (; count > 0; count /= 2)
+        first += pairs[first + count / 2].rank < rank ? count - count / 2 : 0;
+    return first;
+}
+
+static void run_tile(const void *shared, int64_t tile, int32_t slot)
+{
+    const lw_product *product = shared;
+    const lw_map *map = product->map;
+    const bool mirrored = product->reversed && !product->reversed_pairs;
+    const int64_t first_rank = tile * product->tile_rows,
+                  rows = lw_min(product->tile_rows, product->num_outputs - first_rank);
+    float *scratch = lw_scratch_of(product->sums, slot);
+    memset(scratch, 0, (size_t)((1 + rows) * product->sums_stride) * sizeof *scratch);
+
+    lw_tap_job job = {.features = product->features.rows,
+                      .features_stride = product->features.stride,
+                      .depth = product->features.channels,
+                      .sums = scratch + product->sums_stride,
+                      .sums_stride = product->sums_stride,
+                      .first_rank = first_rank};
+    for (int64_t tap = 0; job.depth && tap < map->info.taps; tap++) {
+        const lw_pair *pairs = (product->reversed_pairs ? product->reversed_pairs : map->pairs) + map->tap_starts[tap];
+        const int64_t count = map->tap_starts[tap + 1] - map->tap_starts[tap],
+                      first = first_with_rank(pairs, count, first_rank);
+        job.pairs = pairs + first;
+        job.readable = count - first;
+        job.count = first_with_rank(job.pairs, job.readable, first_rank + rows);
+        job.weights = product->weights + (mirrored ? map->info.taps - 1 - tap : tap) * job.depth * job.sums_stride;
+        if (job.count)
+            product->kernels->convolve(&job);
+    }
+
+    lw_epilogue_job epilogue = product->epilogue;
+    epilogue.sums = job.sums;
+    epilogue.sums_stride = job.sums_stride;
+    epilogue.first_rank = first_rank;
+    epilogue.count = rows;
+    epilogue.row_of_rank = product->reversed_pairs ? NULL : map->row_of_rank;
+    product->kernels->epilogue(&epilogue);
+}
+
+void lw_run_product(const lw_call *call, const lw_product *product)
+{
+    if (!product->num_outputs || !product->epilogue.channels)
+        return;
+    if (product->reversed_pairs)
+        lw_run_tiles(call, product->slots, product->map->info.taps, reverse_tap, product);
+    lw_run_tiles(call, product->slots, lw_ceil_div(product->num_outputs, product->tile_rows), run_tile, product);
+}
