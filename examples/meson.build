@@ -1,6 +1,14 @@
 softmax_example = executable('softmax', 'softmax.c', dependencies: lanewise_dep)
 
+second_example = executable('second', 'encoder/main.c', encoder_sources, dependencies: [lanewise_dep, m_dep])
+
+encoder_test = executable('encoder-test', 'encoder_test.c', 'demo/encoder_stage.c',
+  link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc',
+  dependencies: [jobs_dep, reference_dep],
+)
+
 demo = executable('lanewise-demo',
+  'demo/encoder_stage.c',
   'demo/machine.c',
   'demo/main.c',
   'demo/options.c',
@@ -15,5 +23,5 @@ demo = executable('lanewise-demo',
 )
 
 if not meson.is_cross_build()
-  test('examples', find_program('test.sh'), args: [demo, softmax_example], timeout: 300)
+  test('examples', find_program('test.sh'), args: [demo, softmax_example, second_example, encoder_test], timeout: 300)
 endif

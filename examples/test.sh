@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
-# Runs the example programs as a user would, on good and bad input: test.sh DEMO SOFTMAX_EXAMPLE
+# Runs the example programs as a user would, on good and bad input: test.sh DEMO SOFTMAX SECOND ENCODER_TEST
 set -uo pipefail
 
 demo=$(realpath "$1")
 softmax=$(realpath "$2")
+second=$(realpath "$3")
+encoder_test=$(realpath "$4")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch" || exit
@@ -34,6 +36,7 @@ floats 1 1 0 0 2 1 0 1 nan 0 0 0 1024 0 0 0 1 1 0 nan >'four columns.bin'
 floats 1 1 0 0 0 2 1 0 1 0 2 2 0 1 0 1 2 1 0 0 >five.pcd.bin
 floats 1 2 1 >three.bin
 floats 1024 1024 1024 0 >far.bin
+floats 1 0 0 1 2 1 0 0 1 0 0 0 >near.bin
 head -c 30 'four columns.bin' >truncated.bin
 : >empty.bin
 printf '# .PCD v0.7 - Point Cloud Data file format\nVERSION 0.7\n' >commented.pcd
@@ -44,7 +47,7 @@ printf '1.0,2.0,3.0,0.5\n' >points.csv
 
 matches='Every result matches'
 expect 0 '^0.269 0.731 1.000$' "$softmax"
-expect 0 "Scan: +generated.*$matches" "$demo" --threads 2
+expect 0 "Scan: +generated.*sparse_conv .*SECOND encoder .*$matches" "$demo" --threads 2
 expect 0 "5 points of 4 columns, 2 voxels.*$matches" "$demo" 'four columns.bin'
 expect 0 "ISA: +generic .*4 points of 5 columns, 4 voxels.*$matches" env LANEWISE_ISA=generic "$demo" five.pcd.bin
 expect 0 "Warning:.*mmx.*1 points of 3 columns.*$matches" env LANEWISE_ISA=mmx "$demo" three.bin --columns 3
@@ -67,6 +70,15 @@ expect 2 "--threads is '0'" "$demo" --threads 0
 expect 2 "--threads is '2x'" "$demo" --threads 2x
 expect 2 '2 scans were given' "$demo" three.bin far.bin
 expect 2 'frobnicate.*usage:' "$demo" --frobnicate
+
+expect 0 'The encoder passes' "$encoder_test"
+expect 0 'stage: 2( [1-9][0-9]*){4}.dense map: .256,200,176., largest value 0\..*GFLOP' "$second" near.bin
+expect 0 'stage: 0 0 0 0 0.*largest value 0.0.00 GFLOP' "$second" far.bin
+expect 2 'usage: second' "$second"
+expect 2 'missing.bin: No such file' "$second" missing.bin
+expect 2 'Is a directory' "$second" .
+expect 2 'empty.bin: a scan is' "$second" empty.bin
+expect 2 'truncated.bin: a scan is' "$second" truncated.bin
 
 echo "$passed passed, $failed failed"
 ((failed == 0))

@@ -8,8 +8,6 @@
 #include "support.h"
 #include "table.h"
 
-enum { MAX_ISAS = 8 };
-
 /* 64-bit FNV-1a. */
 static const uint64_t empty_checksum = 0xcbf29ce484222325;
 
@@ -69,7 +67,7 @@ int main(int argc, char **argv)
     const options chosen = parse_options(argc, argv);
     const scene input = load_scene(&chosen);
 
-    lw_context *contexts[MAX_ISAS + 1] = {0};
+    lw_context *contexts[ISA_SLOTS + 1] = {0};
     int count = 0;
     for (lw_isa isa = LW_ISA_GENERIC; lw_isa_name(isa); isa++)
         if (lw_isa_available(isa))

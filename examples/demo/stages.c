@@ -104,6 +104,26 @@ static stage spread_gradient(const scene *input)
                    .expected = ref_subm_conv_grad_im2col(work.args)};
 }
 
+static stage convolve(const scene *input)
+{
+    const job work = conv_job(input->map, CONV_CHANNELS, CONV_CHANNELS, LW_FLOAT32);
+    return (stage){"sparse_conv", "a 3x3x3 submanifold layer over a ready map", work,
+                   .expected = ref_sparse_conv(&input->map->args, work.args)};
+}
+
+/* Around the voxel nearest to the sensor, where a scan is dense. */
+static stage encode(const scene *input)
+{
+    const float *nearest = voxel_centre(input, 0);
+    for (int64_t voxel = 1; voxel < input->voxels.count; voxel++) {
+        const float *at = voxel_centre(input, voxel);
+        if (at[0] * at[0] + at[1] * at[1] < nearest[0] * nearest[0] + nearest[1] * nearest[1])
+            nearest = at;
+    }
+    return cropped_encoder("SECOND encoder", &second_model, input->cloud, nearest);
+}
+
 const stage_maker stage_makers[] = {
-    embed_heights, attend_by_ptr, attend_by_index, pool_pillars, sample_cameras, spread_gradient, NULL,
+    embed_heights,   attend_by_ptr, attend_by_index, pool_pillars, sample_cameras,
+    spread_gradient, convolve,      encode,          NULL,
 };

@@ -21,6 +21,9 @@ typedef struct stage {
     ref_array expected_mask;
 } stage;
 
+/* The encoder on a few hundred voxels around `centre`. */
+stage cropped_encoder(const char *name, const encoder_model *whole, scan cloud, const float centre[3]);
+
 typedef stage (*stage_maker)(const scene *input);
 
 /* Ends with NULL. */
