@@ -18,6 +18,8 @@ static const struct {
     {"scatter", scatter_tests},     {"aggregation", aggregation_tests},
     {"im2col", im2col_tests},       {"dynamic_voxelize", dynamic_voxelize_tests},
     {"voxelize", voxelize_tests},   {"conv_map", conv_map_tests},
+    {"conv", conv_tests},           {"conv_backward", conv_backward_tests},
+    {"pool", pool_tests},           {"dense", dense_tests},
     {"openmp", openmp_tests},
 };
 

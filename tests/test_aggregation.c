@@ -79,7 +79,7 @@ static aggregation_args make(variant v, aggregation_args args)
     return args;
 }
 
-static void check_random_sizes(variant v, int64_t channels, int64_t groups)
+static aggregation_args random_sizes(int64_t channels, int64_t groups)
 {
     aggregation_args args = sizes(channels, groups, 1);
     args.batch_size = random_int(1, 2);
@@ -88,7 +88,12 @@ static void check_random_sizes(variant v, int64_t channels, int64_t groups)
     args.points = random_int(1, 3);
     args.cameras = random_int(1, 2);
     args.levels = random_int(1, 3);
-    args = make(v, args);
+    return args;
+}
+
+static void check_random_sizes(variant v, int64_t channels, int64_t groups)
+{
+    aggregation_args args = make(v, random_sizes(channels, groups));
     check(&op, &args);
 }
 
@@ -209,6 +214,154 @@ static void refusals(void)
     check_conventions(&op, &args);
 }
 
+static lw_status backward_call(const lw_context *context, const void *args)
+{
+    return lw_deformable_aggregation_backward(context, args);
+}
+
+static lw_status backward_workspace_size(const lw_context *context, const void *args, int64_t *bytes)
+{
+    return lw_deformable_aggregation_backward_workspace_size(context, args, bytes);
+}
+
+static void expect_gradients(const void *opaque)
+{
+    const lw_deformable_aggregation_backward_args *args = opaque;
+    const ref_aggregation_gradients want = ref_deformable_aggregation_backward(args);
+    expect("grad_features", args->grad_features, 0, want.features);
+    expect("grad_location", args->grad_location, 0, want.location);
+    expect("grad_weights", args->grad_weights, 0, want.weights);
+}
+
+static const test_operator backward_op = {"deformable_aggregation_backward", backward_call, expect_gradients,
+                                          backward_workspace_size,
+                                          offsetof(lw_deformable_aggregation_backward_args, workspace)};
+
+typedef lw_deformable_aggregation_backward_args backward_args;
+
+enum { FEATURES = 1, LOCATION = 2, WEIGHTS = 4, ALL_GRADIENTS = 7 };
+
+static backward_args make_backward(aggregation_args forward, int wanted)
+{
+    backward_args args = {.size = sizeof args,
+                          .batch_size = forward.batch_size,
+                          .pixels = forward.pixels,
+                          .channels = forward.channels,
+                          .anchors = forward.anchors,
+                          .points = forward.points,
+                          .cameras = forward.cameras,
+                          .levels = forward.levels,
+                          .groups = forward.groups,
+                          .features = forward.features,
+                          .spatial_shape = forward.spatial_shape,
+                          .scale_start_index = forward.scale_start_index,
+                          .sampling_location = forward.sampling_location,
+                          .weights = forward.weights,
+                          .features_stride = forward.features_stride,
+                          .dtype = forward.dtype,
+                          .location_dtype = forward.location_dtype,
+                          .weights_dtype = forward.weights_dtype,
+                          .index_type = forward.index_type};
+    const int64_t samples = args.batch_size * args.anchors * args.points * args.cameras;
+    args.grad_out = new_input((variant){.dtype = args.dtype}, args.batch_size * args.anchors, args.channels, 0);
+    if (wanted & FEATURES)
+        args.grad_features = new_output(args.dtype, args.batch_size * args.pixels, args.channels, 0);
+    if (wanted & LOCATION)
+        args.grad_location = new_output(args.location_dtype, samples, 2, 0);
+    if (wanted & WEIGHTS)
+        args.grad_weights = new_output(args.weights_dtype, samples, args.levels * args.groups, 0);
+    return args;
+}
+
+/* Features stay finite: whether an infinite one gives infinity or NaN depends on how the products are grouped. */
+static void check_backward(variant v, aggregation_args shape, int wanted)
+{
+    v.specials = false;
+    backward_args args = make_backward(make(v, shape), wanted);
+    check(&backward_op, &args);
+}
+
+static void backward_every_width_and_grouping(void)
+{
+    for (int64_t channels = 0; channels <= MAX_WIDTH; channels++) {
+        for (lw_dtype dtype = LW_FLOAT32; dtype <= LW_BFLOAT16; dtype++)
+            check_backward(random_variant(dtype), random_sizes(channels, 1), ALL_GRADIENTS);
+        for (int64_t groups = 2; groups <= channels; groups++)
+            if (channels % groups == 0)
+                check_backward(any_variant(), random_sizes(channels, groups), (int)random_int(0, ALL_GRADIENTS));
+    }
+    check_backward(any_variant(), random_sizes(768, 3), ALL_GRADIENTS);
+}
+
+static void backward_odd_shapes(void)
+{
+    for (int i = 0; i < 10; i++) {
+        aggregation_args shape = sizes(24, 3, 2);
+        int64_t *const counts[] = {&shape.batch_size, &shape.anchors, &shape.points, &shape.cameras, &shape.levels};
+        *counts[i / 2] = i % 2 ? 131 : 0;
+        check_backward(any_variant(), shape, ALL_GRADIENTS);
+    }
+    /* Every map lies on the same two pixels. */
+    aggregation_args shape = sizes(70, 2, 3);
+    shape.batch_size = 1;
+    shape.pixels = 2;
+    check_backward((variant){.layout = WIDE}, shape, ALL_GRADIENTS);
+}
+
+static ref_array forward_reference(const void *args)
+{
+    return ref_deformable_aggregation(args);
+}
+
+static void backward_finite_differences(void)
+{
+    const aggregation_args forward = make(PLAIN, sizes(4, 2, 2));
+    backward_args args = make_backward(forward, ALL_GRADIENTS);
+    /* On maps this small an odd number of 64ths is exact in fp32, and more than a step from any kink. */
+    for (int64_t i = 0; i < 32; i++)
+        set_value(forward.sampling_location, LW_FLOAT32, i, (double)(2 * random_int(-2, 33) + 1) / 64);
+    for (int64_t i = 0; i < 64; i++)
+        set_value(forward.weights, LW_FLOAT32, i, random_real(-1, 1));
+    const differentiable f = {forward_reference, &forward, args.grad_out};
+    const ref_aggregation_gradients gradients = ref_deformable_aggregation_backward(&args);
+    assert_gradient(f, "features", forward.features, gradients.features);
+    assert_gradient(f, "sampling_location", forward.sampling_location, gradients.location);
+    assert_gradient(f, "weights", forward.weights, gradients.weights);
+    check(&backward_op, &args);
+}
+
+static void backward_threads(void)
+{
+    for (int64_t pixels = 9; pixels <= 909; pixels += 900) {
+        aggregation_args shape = sizes(128, 4, 2);
+        shape.pixels = pixels;
+        shape.anchors = 101;
+        shape.points = 7;
+        backward_args args = make_backward(make((variant){.layout = STRIDED}, shape), ALL_GRADIENTS);
+        check_threaded(&backward_op, &args);
+    }
+}
+
+static void backward_refusals(void)
+{
+    backward_args args = make_backward(make(PLAIN, sizes(6, 2, 2)), ALL_GRADIENTS);
+    refuse_index(BACKWARD(args, scale_start_index), args.index_type, 3, 30, "scale_start_index[");
+    refuse_count(BACKWARD(args, pixels), LW_MAX_ROWS);
+    refuse_count(BACKWARD(args, anchors), LW_MAX_ROWS / 32);
+    refuse_value(BACKWARD(args, groups), 4, LW_ERROR_ARGUMENT);
+    refuse_enum(BACKWARD(args, dtype), LW_INT32);
+    refuse_enum(BACKWARD(args, location_dtype), LW_FLOAT16);
+    refuse_array(BACKWARD(args, grad_out));
+    refuse_array(BACKWARD(args, features));
+    refuse_array(BACKWARD(args, sampling_location));
+    refuse_array(BACKWARD(args, weights));
+    refuse_pointer(BACKWARD(args, grad_features), args.features);
+    refuse_pointer(BACKWARD(args, grad_location), args.sampling_location);
+    refuse_pointer(BACKWARD(args, grad_weights), args.grad_features);
+    refuse_stride(BACKWARD(args, features_stride));
+    check_conventions(&backward_op, &args);
+}
+
 const test_case aggregation_tests[] = {
     TEST(every_width_and_grouping),
     TEST(each_count_zero_or_large),
@@ -218,5 +371,10 @@ const test_case aggregation_tests[] = {
     TEST(threads),
     TEST(bad_maps),
     TEST(refusals),
+    TEST(backward_every_width_and_grouping),
+    TEST(backward_odd_shapes),
+    TEST(backward_finite_differences),
+    TEST(backward_threads),
+    TEST(backward_refusals),
     {0},
 };

@@ -1,4 +1,5 @@
 #include "groups.h"
+#include "harness/layers.h"
 
 static lw_status call(const lw_context *context, const void *args)
 {
@@ -84,38 +85,6 @@ static void expect_reference(const void *opaque)
 static const test_operator op = {"conv_map", call, expect_reference, workspace_size,
                                  offsetof(lw_conv_map_args, workspace)};
 
-/* A kernel of 3 on every axis; with stride 2 and padding 1, which a submanifold layer ignores. */
-static lw_conv_map_args cube(lw_conv_kind kind, int64_t ndim, int64_t side)
-{
-    lw_conv_map_args args = {.size = sizeof args, .ndim = ndim, .kind = kind};
-    for (int64_t axis = 0; axis < ndim; axis++) {
-        args.spatial_shape[axis] = side;
-        args.kernel_size[axis] = 3;
-        args.stride[axis] = 2;
-        args.padding[axis] = 1;
-    }
-    return args;
-}
-
-static lw_conv_map_args random_geometry(lw_conv_kind kind, int64_t ndim)
-{
-    lw_conv_map_args args = cube(kind, ndim, 1);
-    for (int64_t axis = 0; axis < ndim; axis++) {
-        const int64_t kernel = random_int(1, ndim < 3 ? 6 : 3) | (kind == LW_CONV_SUBMANIFOLD);
-        const int64_t dilation = random_int(0, 3), reach = (dilation ? dilation : 1) * (kernel - 1);
-        const int64_t padding = random_int(0, kind == LW_CONV_TRANSPOSED ? reach / 2 : 3);
-        const int64_t smallest = kind == LW_CONV_REGULAR && reach > 2 * padding ? reach + 1 - 2 * padding : 1;
-        args.kernel_size[axis] = kernel;
-        args.dilation[axis] = dilation;
-        args.padding[axis] = padding;
-        args.stride[axis] = random_int(0, 4);
-        args.spatial_shape[axis] = smallest + random_int(0, 24 >> ndim);
-        if (kind == LW_CONV_TRANSPOSED && args.stride[axis] > 1)
-            args.output_padding[axis] = random_int(0, args.stride[axis] - 1);
-    }
-    return args;
-}
-
 static void set_batch_size(lw_conv_map_args *args, int64_t batch_size)
 {
     args->batch_size = batch_size;
@@ -123,23 +92,10 @@ static void set_batch_size(lw_conv_map_args *args, int64_t batch_size)
     args->map = new_output(REF_INT64, (args->map_bytes + 7) / 8, 1, 0);
 }
 
-/* Rows in any order, some repeated. On a long axis they keep to its two ends, where keys wrap if they are going to. */
-static lw_conv_map_args make(variant v, lw_conv_map_args args, int64_t rows)
+static lw_conv_map_args make(variant v, lw_conv_map_args geometry, int64_t rows)
 {
-    const int64_t cols = 1 + args.ndim, batch_size = random_int(1, 3);
-    args.num_inputs = rows;
-    args.index_type = v.index_type;
-    args.indices_stride = pick_stride(v, cols);
-    args.indices = new_indices(v, rows, cols, args.indices_stride, 0, batch_size - 1);
-    for (int64_t row = 0; row < rows; row++) {
-        for (int64_t axis = 0; axis < args.ndim; axis++) {
-            const int64_t size = args.spatial_shape[axis];
-            const int64_t at = size > 1000 ? (size + random_int(-3, 2)) % size : random_int(0, size - 1);
-            set_index(args.indices, v.index_type, row * (args.indices_stride ? args.indices_stride : cols) + 1 + axis,
-                      at);
-        }
-    }
-    set_batch_size(&args, one_in(2) ? batch_size : 0);
+    lw_conv_map_args args = with_random_rows(v, geometry, rows);
+    set_batch_size(&args, args.batch_size);
     return args;
 }
 
@@ -323,12 +279,10 @@ static void info_checks_the_header(void)
     assert_int_equal(info.num_outputs, -7);
 }
 
-static lw_conv_map_args exported; /* how the map that is being exported was built */
-
 static void expect_lists(const void *opaque)
 {
     const lw_conv_map_export_args *args = opaque;
-    ref_map map = ref_conv_map(&exported);
+    ref_map map = ref_conv_map(&layer.geometry);
     map.outidx_offset.dtype = map.valid_indices.dtype = ref_index_dtype(args->index_type);
     expect("outidx_offset", args->outidx_offset, 0, map.outidx_offset);
     expect("valid_indices", args->valid_indices, 0, map.valid_indices);
@@ -338,13 +292,12 @@ static void expect_lists(const void *opaque)
 static const test_operator export_op = {"conv_map_export", call_export, expect_lists, export_workspace_size,
                                         offsetof(lw_conv_map_export_args, workspace)};
 
-static lw_conv_map_export_args make_export(lw_conv_map_args geometry, int64_t rows, lw_index_type type)
+static lw_conv_map_export_args make_export(lw_conv_map_args geometry, lw_index_type type)
 {
-    exported = make(any_variant(), geometry, rows);
-    run(&op, &exported);
-    const lw_conv_map_info info = info_of(&exported);
+    build_layer(geometry);
+    const lw_conv_map_info info = layer.info;
     lw_conv_map_export_args args = {
-        .size = sizeof args, .map = exported.map, .map_bytes = info.map_bytes, .index_type = type};
+        .size = sizeof args, .map = layer.map, .map_bytes = info.map_bytes, .index_type = type};
     args.outidx_offset = new_output(ref_index_dtype(type), info.num_pairs, 1, 0);
     args.valid_indices = new_output(ref_index_dtype(type), info.num_pairs, 1, 0);
     return args;
@@ -354,14 +307,16 @@ static void exports(void)
 {
     for (int64_t i = 0; i < 48; i++) {
         const lw_conv_map_args geometry = random_geometry((lw_conv_kind)(i % 3), random_int(1, 3));
-        lw_conv_map_export_args args = make_export(geometry, i / 6 * 101, (lw_index_type)(i % 2));
+        lw_conv_map_export_args args =
+            make_export(with_random_rows(any_variant(), geometry, i / 6 * 101), (lw_index_type)(i % 2));
         check(&export_op, &args);
     }
 }
 
 static void export_refusals(void)
 {
-    lw_conv_map_export_args args = make_export(cube(LW_CONV_SUBMANIFOLD, 3, 4), 20, LW_INDEX_INT32);
+    lw_conv_map_export_args args =
+        make_export(with_random_rows(PLAIN, cube(LW_CONV_SUBMANIFOLD, 3, 4), 20), LW_INDEX_INT32);
     refuse_array(MEMBER_OF(export_op, args, map));
     refuse_array(MEMBER_OF(export_op, args, outidx_offset));
     refuse_array(MEMBER_OF(export_op, args, valid_indices));
@@ -372,6 +327,15 @@ static void export_refusals(void)
     refuse_enum(MEMBER_OF(export_op, args, index_type), LW_INDEX_INT64 + 1);
     refuse_enum(MEMBER_OF(export_op, args, reserved), 1);
     check_conventions(&export_op, &args);
+}
+
+static void export_past_int32(void)
+{
+    lw_conv_map_args geometry = cube(LW_CONV_TRANSPOSED, 1, 3);
+    geometry.kernel_size[0] = geometry.stride[0] = LW_MAX_TAPS;
+    lw_conv_map_export_args args = make_export(with_rows(geometry, VALUES(0, 0, 0, 1, 0, 2)), LW_INDEX_INT64);
+    refuse_value(MEMBER_OF(export_op, args, index_type), LW_INDEX_INT32, LW_ERROR_LIMIT);
+    check(&export_op, &args);
 }
 
 const test_case conv_map_tests[] = {
@@ -388,5 +352,6 @@ const test_case conv_map_tests[] = {
     TEST(info_checks_the_header),
     TEST(exports),
     TEST(export_refusals),
+    TEST(export_past_int32),
     {0},
 };

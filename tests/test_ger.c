@@ -160,6 +160,42 @@ static void refusals(void)
     check_conventions(&op, &args);
 }
 
+/* Adds to every code that share of its last place. The sum is exact in fp32, so only the store rounds. */
+static void check_every_code(lw_dtype dtype, float share)
+{
+    enum { CODES = 1 << 16 };
+    uint16_t *codes = new_output(dtype, 1, CODES, 0), *places = new_output(dtype, 1, CODES, 0);
+    for (int code = 0; code < CODES; code++)
+        codes[code] = (uint16_t)code;
+    for (int code = 0; code < CODES; code++) {
+        const double place = ref_load(codes, dtype, code | 1) - ref_load(codes, dtype, code & ~1);
+        set_value(places, dtype, code, isfinite(place) ? place : 0);
+    }
+    lw_ger_args args = {
+        .size = sizeof args, .rows = 1, .cols = CODES, .alpha = share, .y = places, .a = codes, .dtype = dtype};
+    args.x = array_of(dtype, VALUES(1));
+    args.out = new_output(dtype, 1, CODES, 0);
+    const ref_array rounded = ref_ger(&args);
+    for (int code = 0; code < CODES; code++) {
+        uint16_t stored;
+        ref_store(&stored, dtype, 0, rounded.value[code]);
+        rounded.value[code] = ref_load(&stored, dtype, 0);
+        rounded.bound[code] = 0;
+    }
+    expect("the rounded sum", args.out, 0, rounded);
+    if (share == 0)
+        expect_values((uint16_t *)args.out + 0x8000, LW_INT16, VALUES(INT16_MIN), 0); /* -0 keeps its sign */
+    check(&op, &args);
+}
+
+static void every_code_returns_and_ties_go_to_even(void)
+{
+    static const float shares[] = {0, 0.5F - 0x1p-12F, 0.5F, 0.5F + 0x1p-12F};
+    for (lw_dtype dtype = LW_FLOAT16; dtype <= LW_BFLOAT16; dtype++)
+        for (size_t i = 0; i < COUNT(shares); i++)
+            check_every_code(dtype, shares[i]);
+}
+
 const test_case ger_tests[] = {
     TEST(every_width),
     TEST(odd_shapes),
@@ -170,5 +206,6 @@ const test_case ger_tests[] = {
     TEST(offsets_past_int32),
     TEST(threads),
     TEST(refusals),
+    TEST(every_code_returns_and_ties_go_to_even),
     {0},
 };

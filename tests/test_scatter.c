@@ -183,7 +183,150 @@ static void refusals(void)
     check_conventions(&op, &args);
 }
 
+/* Roundings cancel among mixed signs. They do not here, least of all when every value is the same. */
+static void crowded_sums_stay_accurate(void)
+{
+    for (int i = 0; i < 4; i++) {
+        lw_dynamic_scatter_args args = make(PLAIN, 100003, 1, i < 2 ? 1 : 9, i % 2 ? LW_REDUCE_SUM : LW_REDUCE_MEAN);
+        for (int64_t at = 0; at < args.num_points * args.channels; at++)
+            set_value(args.feats, LW_FLOAT32, at, at % args.channels % 2 ? random_real(0.5, 1) : 0.1);
+        check(&op, &args);
+    }
+}
+
+static lw_status backward_call(const lw_context *context, const void *args)
+{
+    return lw_dynamic_scatter_backward(context, args);
+}
+
+static lw_status backward_workspace_size(const lw_context *context, const void *args, int64_t *bytes)
+{
+    return lw_dynamic_scatter_backward_workspace_size(context, args, bytes);
+}
+
+static void expect_gradients(const void *opaque)
+{
+    const lw_dynamic_scatter_backward_args *args = opaque;
+    expect("grad_feats", args->grad_feats, args->grad_feats_stride, ref_dynamic_scatter_backward(args));
+}
+
+static const test_operator backward_op = {"dynamic_scatter_backward", backward_call, expect_gradients,
+                                          backward_workspace_size,
+                                          offsetof(lw_dynamic_scatter_backward_args, workspace)};
+
+/* Runs the forward call for its mask. */
+static lw_dynamic_scatter_backward_args make_backward(variant v, lw_dynamic_scatter_args forward)
+{
+    run(&op, &forward);
+    lw_dynamic_scatter_backward_args args = {.size = sizeof args,
+                                             .num_points = forward.num_points,
+                                             .num_voxels = forward.num_voxels,
+                                             .channels = forward.channels,
+                                             .prefix_sum = forward.prefix_sum,
+                                             .argsort = forward.argsort,
+                                             .compare_mask = forward.compare_mask,
+                                             .reduce = forward.reduce,
+                                             .dtype = v.dtype,
+                                             .index_type = v.index_type};
+    args.grad_out_stride = pick_stride(v, args.channels);
+    args.grad_feats_stride = pick_stride(v, args.channels);
+    args.grad_out = new_input(v, args.num_voxels, args.channels, args.grad_out_stride);
+    args.grad_feats = new_output(v.dtype, args.num_points, args.channels, args.grad_feats_stride);
+    return args;
+}
+
+static void check_backward(void (*checker)(const test_operator *, void *), variant v, int64_t points, int64_t voxels,
+                           int64_t channels)
+{
+    for (int reduce = LW_REDUCE_SUM; reduce <= MAX_WITH_MASK; reduce++) {
+        lw_dynamic_scatter_backward_args args = make_backward(v, make(v, points, voxels, channels, reduce));
+        checker(&backward_op, &args);
+    }
+}
+
+static void backward_every_shape(void)
+{
+    for (int64_t channels = 0; channels <= MAX_WIDTH; channels++)
+        for (lw_dtype dtype = LW_FLOAT32; dtype <= LW_BFLOAT16; dtype++)
+            check_backward(check, random_variant(dtype), random_int(1, 14), random_int(1, 6), channels);
+    for (int64_t i = 0; i < 4; i++)
+        check_backward(check, any_variant(), i % 2 * 9, i / 2 * 900, 9);
+    check_backward(check, (variant){.layout = WIDE}, 2, 2, 70);
+}
+
+static void backward_gives_a_tie_to_the_first(void)
+{
+    lw_dynamic_scatter_args forward = make(PLAIN, 3, 1, 1, MAX_WITH_MASK);
+    forward.feats = array_of(LW_FLOAT32, VALUES(7, 7, 1));
+    forward.argsort = array_of(LW_INT32, VALUES(0, 1, 2));
+    lw_dynamic_scatter_backward_args args = make_backward(PLAIN, forward);
+    args.grad_out = array_of(LW_FLOAT32, VALUES(1));
+    expect_values(args.grad_feats, LW_FLOAT32, VALUES(1, 0, 0), 0);
+    check(&backward_op, &args);
+}
+
+static ref_array forward_reference(const void *args)
+{
+    return ref_dynamic_scatter(args, NULL);
+}
+
+static void backward_finite_differences(void)
+{
+    for (int reduce = LW_REDUCE_SUM; reduce <= MAX_WITH_MASK; reduce++) {
+        lw_dynamic_scatter_args forward = make(PLAIN, 20, 4, 9, reduce);
+        forward.prefix_sum = array_of(LW_INT32, VALUES(2, 5, 5, 12));
+        separate_values(forward.feats, forward.num_points * forward.channels);
+        lw_dynamic_scatter_backward_args args = make_backward(PLAIN, forward);
+        assert_gradient((differentiable){forward_reference, &forward, args.grad_out}, "feats", forward.feats,
+                        ref_dynamic_scatter_backward(&args));
+        check(&backward_op, &args);
+    }
+}
+
+static void backward_threads(void)
+{
+    check_backward(check_threaded, any_variant(), 8009, 2003, 67);
+}
+
+static void backward_refusals(void)
+{
+    lw_dynamic_scatter_backward_args args = make_backward(PLAIN, make(PLAIN, 20, 4, 9, MAX_WITH_MASK));
+    refuse_index(BACKWARD(args, prefix_sum), args.index_type, 3, 21, "prefix_sum[3]");
+    refuse_index(BACKWARD(args, argsort), args.index_type, 17, ref_load_index(args.argsort, args.index_type, 1),
+                 "argsort[17]");
+    refuse_count(BACKWARD(args, num_points), LW_MAX_ROWS);
+    refuse_count(BACKWARD(args, num_voxels), LW_MAX_ROWS);
+    refuse_count(BACKWARD(args, channels), LW_MAX_CHANNELS);
+    refuse_enum(BACKWARD(args, reduce), LW_REDUCE_MEAN + 1);
+    refuse_enum(BACKWARD(args, dtype), LW_INT32);
+    refuse_enum(BACKWARD(args, reserved), 1);
+    refuse_array(BACKWARD(args, grad_out));
+    refuse_array(BACKWARD(args, grad_feats));
+    refuse_pointer(BACKWARD(args, compare_mask), NULL);
+    refuse_pointer(BACKWARD(args, grad_out), args.grad_feats);
+    refuse_stride(BACKWARD(args, grad_out_stride));
+    refuse_output_stride(BACKWARD(args, grad_feats_stride), args.channels);
+    args.reduce = LW_REDUCE_MEAN;
+    refuse(&backward_op, &args, LW_ERROR_ARGUMENT, "compare_mask");
+    args.reduce = LW_REDUCE_MAX;
+    check_conventions(&backward_op, &args);
+}
+
 const test_case scatter_tests[] = {
-    TEST(every_width),        TEST(odd_shapes), TEST(known_maxima), TEST(known_mean), TEST(halves_accumulate_in_fp32),
-    TEST(offsets_past_int32), TEST(threads),    TEST(bad_indices),  TEST(refusals),   {0},
+    TEST(every_width),
+    TEST(odd_shapes),
+    TEST(known_maxima),
+    TEST(known_mean),
+    TEST(halves_accumulate_in_fp32),
+    TEST(offsets_past_int32),
+    TEST(threads),
+    TEST(bad_indices),
+    TEST(refusals),
+    TEST(crowded_sums_stay_accurate),
+    TEST(backward_every_shape),
+    TEST(backward_gives_a_tie_to_the_first),
+    TEST(backward_finite_differences),
+    TEST(backward_threads),
+    TEST(backward_refusals),
+    {0},
 };

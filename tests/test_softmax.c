@@ -209,9 +209,180 @@ static void refusals(void)
     check_conventions(&op, &args);
 }
 
+/* The kernel skips the maximum while scores are within 40 of zero, so groups on both sides of that meet in one call. */
+static void large_scores_in_some_groups(void)
+{
+    static const double shifts[] = {0, 0, 0, 36, -36, 38, -42, 85, -100, 1000, -1000};
+    static const int64_t heads[] = {1, 2, 3, 8, 21}, lengths[] = {3, 40, 700};
+    enum { NODES = 9 };
+    for (size_t i = 0; i < COUNT(heads) * COUNT(lengths) * 6; i++) {
+        const grouping groups = (grouping)(i % 3);
+        const int64_t width = heads[i / 6 % COUNT(heads)], edges = NODES * lengths[i / 6 / COUNT(heads)];
+        lw_graph_softmax_args args = make(PLAIN, edges, width, NODES, groups);
+        double shift[NODES];
+        for (int node = 0; node < NODES; node++)
+            shift[node] = shifts[random_int(0, COUNT(shifts) - 1)];
+        /* Either one head of whole groups moves, or a few single scores do. */
+        const int64_t head = random_int(0, width - 1);
+        for (int64_t edge = 0, node = 0; edge < edges; edge++) {
+            if (args.index)
+                node = ref_load_index(args.index, args.index_type, edge);
+            while (args.ptr && ref_load_index(args.ptr, args.index_type, node + 1) <= edge)
+                node++;
+            if (i % 2 || one_in(edges / NODES))
+                set_value(args.src, LW_FLOAT32, edge * width + head, shift[node] + random_real(-4, 4));
+        }
+        check(&op, &args);
+    }
+}
+
+static void long_sums_stay_accurate(void)
+{
+    for (grouping groups = BY_PTR; groups <= SHUFFLED_IDS; groups++) {
+        for (int64_t heads = 1; heads <= 8; heads += 7) {
+            lw_graph_softmax_args args = make(PLAIN, 100100, heads, 1, groups);
+            args.num_nodes = groups == BY_PTR;
+            for (int64_t i = 0; i < 100 && groups == SHUFFLED_IDS; i++)
+                set_index(args.index, args.index_type, i * 1000, 1 + i % 7);
+            for (int64_t i = 0; i < args.num_edges * heads; i++)
+                set_value(args.src, LW_FLOAT32, i, random_real(-10, 10));
+            check(&op, &args);
+        }
+    }
+}
+
+static lw_status backward_call(const lw_context *context, const void *args)
+{
+    return lw_graph_softmax_backward(context, args);
+}
+
+static lw_status backward_workspace_size(const lw_context *context, const void *args, int64_t *bytes)
+{
+    return lw_graph_softmax_backward_workspace_size(context, args, bytes);
+}
+
+static void expect_gradients(const void *opaque)
+{
+    const lw_graph_softmax_backward_args *args = opaque;
+    expect("grad_src", args->grad_src, args->grad_src_stride, ref_graph_softmax_backward(args));
+}
+
+static const test_operator backward_op = {"graph_softmax_backward", backward_call, expect_gradients,
+                                          backward_workspace_size, offsetof(lw_graph_softmax_backward_args, workspace)};
+
+/* The formula holds for any `output`, so the scores stand in for it. Where the forward call is in place, so is this. */
+static lw_graph_softmax_backward_args make_backward(variant v, lw_graph_softmax_args forward)
+{
+    lw_graph_softmax_backward_args args = {.size = sizeof args,
+                                           .num_edges = forward.num_edges,
+                                           .heads = forward.heads,
+                                           .num_nodes = forward.num_nodes,
+                                           .output = forward.src,
+                                           .index = forward.index,
+                                           .ptr = forward.ptr,
+                                           .grad_src = forward.out,
+                                           .output_stride = forward.src_stride,
+                                           .grad_src_stride = forward.out_stride,
+                                           .dtype = v.dtype,
+                                           .index_type = v.index_type};
+    args.grad_out_stride = pick_stride(v, args.heads);
+    args.grad_out = new_input(v, args.num_edges, args.heads, args.grad_out_stride);
+    if (v.layout == STRIDED && one_in(4)) {
+        args.grad_src = (void *)args.grad_out;
+        args.grad_src_stride = args.grad_out_stride;
+    }
+    return args;
+}
+
+static void check_backward(variant v, int64_t edges, int64_t heads, int64_t nodes, grouping groups)
+{
+    lw_graph_softmax_backward_args args = make_backward(v, make(v, edges, heads, nodes, groups));
+    check(&backward_op, &args);
+}
+
+static void backward_every_shape(void)
+{
+    for (int64_t width = 0; width <= MAX_WIDTH; width++) {
+        for (grouping groups = BY_PTR; groups <= SPARSE_IDS; groups++) {
+            check_backward(random_variant((lw_dtype)((width + groups) % 3)), random_int(1, 14), width, random_int(1, 5),
+                           groups);
+            check_backward(any_variant(), width, INT64_C(1) << random_int(0, 3), one_in(2) ? 1 : random_int(2, 40),
+                           groups);
+        }
+    }
+    for (grouping groups = BY_PTR; groups <= SPARSE_IDS; groups++) {
+        check_backward(PLAIN, 20011, random_int(1, 3), 2, groups);
+        check_backward((variant){.layout = WIDE}, 2, 9, 2, groups);
+    }
+}
+
+static ref_array forward_reference(const void *args)
+{
+    return ref_graph_softmax(args);
+}
+
+static void backward_finite_differences(void)
+{
+    for (grouping groups = BY_PTR; groups <= SPARSE_IDS; groups++) {
+        lw_graph_softmax_args forward = make(PLAIN, 20, 3, 4, groups);
+        run(&op, &forward);
+        lw_graph_softmax_backward_args args = make_backward(PLAIN, forward);
+        args.output = forward.out;
+        assert_gradient((differentiable){forward_reference, &forward, args.grad_out}, "src", forward.src,
+                        ref_graph_softmax_backward(&args));
+        check(&backward_op, &args);
+    }
+}
+
+static void backward_threads(void)
+{
+    for (grouping groups = BY_PTR; groups <= SHUFFLED_IDS; groups++) {
+        const variant v = any_variant();
+        lw_graph_softmax_backward_args args =
+            make_backward(v, make(v, 40009, 8, groups == SORTED_IDS ? 11 : 6007, groups));
+        check_threaded(&backward_op, &args);
+    }
+}
+
+static void backward_refusals(void)
+{
+    lw_graph_softmax_backward_args args = make_backward(PLAIN, make(PLAIN, 20, 8, 5, SHUFFLED_IDS));
+    args.num_nodes = 5;
+    refuse_index(BACKWARD(args, index), args.index_type, 17, 5, "index[17]");
+    refuse_count(BACKWARD(args, num_edges), LW_MAX_ROWS);
+    refuse_count(BACKWARD(args, heads), LW_MAX_CHANNELS);
+    refuse_enum(BACKWARD(args, dtype), LW_INT32);
+    refuse_enum(BACKWARD(args, index_type), LW_INDEX_INT64 + 1);
+    refuse_array(BACKWARD(args, grad_out));
+    refuse_array(BACKWARD(args, output));
+    refuse_array(BACKWARD(args, index));
+    refuse_array(BACKWARD(args, grad_src));
+    refuse_pointer(BACKWARD(args, ptr), args.index);
+    refuse_pointer(BACKWARD(args, grad_src), (const float *)args.grad_out + 8);
+    refuse_pointer(BACKWARD(args, grad_src), (const float *)args.output + 8);
+    refuse_stride(BACKWARD(args, grad_out_stride));
+    refuse_stride(BACKWARD(args, output_stride));
+    refuse_output_stride(BACKWARD(args, grad_src_stride), args.heads);
+    check_conventions(&backward_op, &args);
+}
+
 const test_case softmax_tests[] = {
-    TEST(every_width),    TEST(every_group_length), TEST(no_edges_and_no_groups),
-    TEST(known_values),   TEST(whole_range_of_exp), TEST(workspace_follows_the_edges),
-    TEST(one_huge_group), TEST(offsets_past_int32), TEST(threads),
-    TEST(bad_indices),    TEST(refusals),           {0},
+    TEST(every_width),
+    TEST(every_group_length),
+    TEST(no_edges_and_no_groups),
+    TEST(known_values),
+    TEST(whole_range_of_exp),
+    TEST(workspace_follows_the_edges),
+    TEST(one_huge_group),
+    TEST(offsets_past_int32),
+    TEST(threads),
+    TEST(bad_indices),
+    TEST(refusals),
+    TEST(large_scores_in_some_groups),
+    TEST(long_sums_stay_accurate),
+    TEST(backward_every_shape),
+    TEST(backward_finite_differences),
+    TEST(backward_threads),
+    TEST(backward_refusals),
+    {0},
 };

@@ -233,6 +233,8 @@ void check_conventions(const test_operator *op, void *args)
         refuse_as_given(op, args, LW_ERROR_WORKSPACE, "workspace");
         set_workspace(op, args, NULL, bytes);
         refuse_as_given(op, args, LW_ERROR_WORKSPACE, "workspace");
+        set_workspace(op, args, expectations[0].got, bytes);
+        refuse_as_given(op, args, LW_ERROR_ARGUMENT, "workspace overlaps");
     }
     reset_case();
 }

@@ -118,11 +118,24 @@ void check(const test_operator *op, void *args);
 void check_threaded(const test_operator *op, void *args);
 
 /* Also, for a small call: it stays off the pool, its struct may be shorter or longer, and a wrong struct size or
- * workspace is refused. */
+ * a workspace that is short or lies on an output is refused. */
 void check_conventions(const test_operator *op, void *args);
 
 /* One call, which must succeed, to prepare another operator's input. */
 void run(const test_operator *op, void *args);
+
+/* ---- Finite differences (gradient.c), for PLAIN arrays ---- */
+
+typedef struct differentiable {
+    ref_array (*forward)(const void *args);
+    const void *args, *grad_out;
+} differentiable;
+
+/* `gradient`, which is then freed, is that of the sum of forward(args) * grad_out by `input`, an array of args. */
+void assert_gradient(differentiable f, const char *name, const void *input, ref_array gradient);
+
+/* Values in random order, so far apart that no step changes which is the maximum. */
+void separate_values(const void *array, int64_t count);
 
 /* ---- Refusals (refuse.c). Each expects a status, a message and untouched arrays, and leaves `args` as it was. ---- */
 
@@ -139,6 +152,7 @@ typedef struct member {
 
 #define MEMBER_OF(op, args, name) ((member){&(op), &(args), #name, &(args).name, sizeof(__typeof__((args).name))})
 #define MEMBER(args, name) MEMBER_OF(op, args, name)
+#define BACKWARD(args, name) MEMBER_OF(backward_op, args, name)
 
 void refuse_value(member m, int64_t value, lw_status status);
 void refuse_count(member m, int64_t limit); /* negative, and past the limit */

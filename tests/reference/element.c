@@ -1,8 +1,6 @@
 /* Elements of any type as doubles. The 16-bit floats are converted by arithmetic, independently of the library. */
 #include "internal.h"
 
-#include <string.h>
-
 /* fp16 has 10 fraction bits and bf16 has 7; the sign takes one bit and the exponent the rest. */
 static int fraction_bits(lw_dtype dtype)
 {

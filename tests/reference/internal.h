@@ -7,6 +7,7 @@
 #include <math.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* For the arguments in which 0 selects a default. */
 static inline int64_t ref_or(int64_t value, int64_t fallback)
@@ -77,6 +78,9 @@ void ref_sort_sites(ref_site *sites, int64_t count);
 
 /* Where the run of sorted sites that share the place of sites[begin] ends. */
 int64_t ref_run_end(const ref_site *sites, int64_t count, int64_t begin);
+
+/* The site's number in a row-major batch of grids. */
+int64_t ref_flat_site(const ref_site *site, int64_t ndim, const int64_t *shape);
 
 /* One site for each row of an index array, unsorted. */
 ref_site *ref_load_sites(const void *array, lw_index_type type, int64_t rows, int64_t cols, int64_t stride);

@@ -7,6 +7,8 @@ reference_lib = static_library(
     'array.c',
     'conv.c',
     'conv_map.c',
+    'dense.c',
+    'dense_conv.c',
     'element.c',
     'ger.c',
     'im2col.c',

@@ -84,4 +84,22 @@ typedef struct ref_conv_gradients {
 
 ref_conv_gradients ref_sparse_conv_backward(const lw_conv_map_args *geometry, const lw_sparse_conv_backward_args *args);
 
+/* The same layer by a convolution of whole grids, which must be small. It takes finite values and no epilogue, and a
+ * submanifold layer's coordinates may not repeat. */
+ref_array ref_dense_conv(const lw_conv_map_args *geometry, const lw_sparse_conv_args *args);
+
+int64_t ref_grid_sites(int64_t ndim, const int64_t *shape);
+ref_array ref_to_dense(const lw_to_dense_args *args); /* one row for each batch item */
+ref_array ref_to_dense_backward(const lw_to_dense_backward_args *args);
+
+ref_array ref_graph_softmax_backward(const lw_graph_softmax_backward_args *args);
+ref_array ref_dynamic_scatter_backward(const lw_dynamic_scatter_backward_args *args);
+
+/* All three, whichever the arguments ask for. */
+typedef struct ref_aggregation_gradients {
+    ref_array features, location, weights;
+} ref_aggregation_gradients;
+
+ref_aggregation_gradients ref_deformable_aggregation_backward(const lw_deformable_aggregation_backward_args *args);
+
 #endif

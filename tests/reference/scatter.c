@@ -75,3 +75,27 @@ ref_array ref_dynamic_scatter(const lw_dynamic_scatter_args *args, ref_array *co
             reduce_channel(args, voxel, channel, &out, compare_mask);
     return out;
 }
+
+ref_array ref_dynamic_scatter_backward(const lw_dynamic_scatter_backward_args *args)
+{
+    const int64_t channels = args->channels, stride = ref_or(args->grad_out_stride, channels);
+    ref_array grad = ref_inexact(args->num_points, channels, args->dtype);
+    for (int64_t voxel = args->num_voxels - 1, end = args->num_points; voxel >= 0; voxel--) {
+        const int64_t begin = ref_load_index(args->prefix_sum, args->index_type, voxel);
+        for (int64_t i = begin; i < end; i++) {
+            const int64_t row = ref_load_index(args->argsort, args->index_type, i);
+            for (int64_t c = 0; c < channels; c++) {
+                const double value = ref_load(args->grad_out, args->dtype, voxel * stride + c);
+                ref_sum share = {0};
+                ref_add(&share, value / (double)(end - begin));
+                if (args->reduce == LW_REDUCE_MEAN)
+                    ref_set(&grad, row * channels + c, share.value, ref_sum_bound(&share));
+                else if (args->reduce == LW_REDUCE_SUM ||
+                         args->compare_mask[row * ((channels + 7) / 8) + c / 8] >> c % 8 & 1)
+                    ref_set(&grad, row * channels + c, value, 0);
+            }
+        }
+        end = begin;
+    }
+    return grad;
+}

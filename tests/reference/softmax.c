@@ -48,3 +48,32 @@ ref_array ref_graph_softmax(const lw_graph_softmax_args *args)
     free(edges);
     return out;
 }
+
+ref_array ref_graph_softmax_backward(const lw_graph_softmax_backward_args *args)
+{
+    const int64_t count = args->num_edges, heads = args->heads;
+    const lw_graph_softmax_args forward = {
+        .num_edges = count, .index = args->index, .ptr = args->ptr, .index_type = args->index_type};
+    ref_site *edges = edges_by_node(&forward);
+    double *output = ref_load_rows(args->output, args->dtype, count, heads, args->output_stride);
+    double *grad_out = ref_load_rows(args->grad_out, args->dtype, count, heads, args->grad_out_stride);
+    ref_array grad = ref_inexact(count, heads, args->dtype);
+    for (int64_t begin = 0, end; begin < count; begin = end) {
+        end = ref_run_end(edges, count, begin);
+        for (int64_t head = 0; head < heads; head++) {
+            ref_sum group = {0};
+            for (int64_t i = begin; i < end; i++)
+                ref_add(&group, -output[edges[i].row * heads + head] * grad_out[edges[i].row * heads + head]);
+            for (int64_t i = begin; i < end; i++) {
+                const int64_t at = edges[i].row * heads + head;
+                ref_sum sum = group;
+                ref_add(&sum, grad_out[at]);
+                ref_set(&grad, at, output[at] * sum.value, fabs(output[at]) * ref_sum_bound(&sum));
+            }
+        }
+    }
+    free(grad_out);
+    free(output);
+    free(edges);
+    return grad;
+}
