@@ -160,7 +160,7 @@ static void offsets_past_int32(void)
 
 static void threads(void)
 {
-    check_all(check_threaded, (variant){.layout = STRIDED}, 2, 64, 8009, 67);
+    check_all(check_threaded, (variant){.layout = STRIDED}, 2, 100, 8009, 67);
 }
 
 static void refuse_coordinates(member indices, lw_to_dense_args grid)
