@@ -10,7 +10,7 @@ uint32_t lw_cpu_isas(void)
     const X86Features cpu = GetX86Info().features;
     const bool avx2 = cpu.avx2 && cpu.fma3 && cpu.f16c;
     const bool avx512 = avx2 && cpu.avx512f && cpu.avx512bw && cpu.avx512dq && cpu.avx512vl;
-    return 1U << LW_ISA_GENERIC | (uint32_t)avx2 << LW_ISA_AVX2 | (uint32_t)avx512 << LW_ISA_AVX512;
+    return 1U << LW_ISA_GENERIC | (avx2 ? 1U << LW_ISA_AVX2 : 0) | (avx512 ? 1U << LW_ISA_AVX512 : 0);
 }
 
 #elif defined(__aarch64__)
@@ -20,7 +20,7 @@ uint32_t lw_cpu_isas(void)
 uint32_t lw_cpu_isas(void)
 {
     const bool neon = getauxval(AT_HWCAP) & HWCAP_ASIMD;
-    return 1U << LW_ISA_GENERIC | (uint32_t)neon << LW_ISA_NEON;
+    return 1U << LW_ISA_GENERIC | (neon ? 1U << LW_ISA_NEON : 0);
 }
 
 #else

@@ -16,6 +16,7 @@ LW_INLINE int32_t lw_index_bytes(lw_index_type type)
 
 LW_INLINE int64_t lw_index(lw_indices indices, int64_t i)
 {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): lw_check_arrays() lets only an empty array be NULL
     return indices.type == LW_INDEX_INT64 ? ((const int64_t *)indices.data)[i] : ((const int32_t *)indices.data)[i];
 }
 

@@ -11,7 +11,7 @@
 #include "kernels/template.h"
 #include "tile.h"
 
-enum { PANEL_LANES = TILE_VECS * VEC_LANES, DEPTH_UNROLL = 4 };
+enum { PANEL_LANES = TILE_VECS * VEC_LANES };
 
 typedef struct tile {
     const float *left[TILE_MAX_ROWS];
@@ -45,11 +45,10 @@ LW_INLINE void multiply_tile(const tile *t, int64_t step, const float *right, in
         FOR_UNROLLED(v, t->vecs)
             products[r][v] = vec_zero();
 
-    int64_t k = 0;
-    for (; k + DEPTH_UNROLL <= depth; k += DEPTH_UNROLL)
-        FOR_UNROLLED(i, DEPTH_UNROLL)
-            multiply_step(t, products, (k + i) * step, right + (k + i) * width);
-    for (; k < depth; k++)
+            /* Unrolled late, by the compiler: copies made in the source get registers of their own, and some sums
+             * spill. */
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < depth; k++)
         multiply_step(t, products, k * step, right + k * width);
 
     FOR_UNROLLED(r, t->rows) {

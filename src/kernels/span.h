@@ -45,6 +45,7 @@ LW_INLINE span partial_span(int64_t first, int64_t lanes)
 #endif
 
 /* `count` must fold to a constant. */
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is a name that is declared
 #define FOR_UNROLLED(i, count) LW_UNROLL for (int i = 0; i < (count); i++)
 #define FOR_EACH_VEC(v, s) FOR_UNROLLED(v, (s).vecs)
 

@@ -3,6 +3,9 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 /* OpenMP's threads do not survive a fork, and a parallel region in the child would wait for them for ever. The flag is
  * written while the child has one thread, so it needs no lock. */
@@ -13,9 +16,25 @@ static void note_fork(void)
     forked = true;
 }
 
+/* Whether this process was forked before the library was loaded. Linux keeps that in the ninth field of its status. */
+static bool forked_already(void)
+{
+    enum { FORKED_WITHOUT_EXEC = 0x40, SPACES_BEFORE_FLAGS = 7 };
+    char status[256] = "";
+    FILE *file = fopen("/proc/self/stat", "re");
+    if (!file)
+        return false;
+    const char *field = fread(status, 1, sizeof status - 1, file) ? strrchr(status, ')') : NULL;
+    fclose(file);
+    for (int i = 0; field && i < SPACES_BEFORE_FLAGS; i++)
+        field = strchr(field + 1, ' ');
+    return field && strtoul(field, NULL, 10) & FORKED_WITHOUT_EXEC;
+}
+
 /* At load time, not with the first context: the host may have started OpenMP's threads itself. */
 __attribute__((constructor)) static void watch_for_fork(void)
 {
+    forked = forked_already();
     pthread_atfork(NULL, NULL, note_fork);
 }
 

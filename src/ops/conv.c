@@ -45,7 +45,7 @@ static lw_status plan_conv(lw_call *call, const lw_sparse_conv_args *user, conv_
                                      &plan->product.weights, &plan->weights);
 
     const lw_weight_shape shape = lw_layer_weights(&plan->layer, false);
-    plan->weights = lw_weight_array("weight", args->weight, shape, LW_IN);
+    plan->weights = lw_weight_array(args->weight ? "weight" : "weight (or packed_weight)", args->weight, shape, LW_IN);
     plan->product.weights = plan->packed = lw_take(call, lw_packed_floats(call, shape), sizeof(float));
     return LW_OK;
 }

@@ -41,8 +41,9 @@ typedef struct lw_product {
     /* Set by lw_plan_product(). */
     int64_t num_outputs, tile_rows, sums_stride;
     int32_t slots;
-    lw_scratch sums, cursors;
-    lw_pair *reversed_pairs; /* NULL: the map's own serve */
+    lw_scratch sums;
+    lw_pair *reversed_pairs;  /* NULL: the map's own serve */
+    int32_t *reversed_starts; /* by granule, as in the map */
 } lw_product;
 
 void lw_plan_product(lw_call *call, lw_product *product);

@@ -5,7 +5,6 @@
 enum {
     TILE_BYTES = 256 << 10, /* half of a small second-level cache */
     MAX_TILE_ROWS = 2048,
-    GRANULE_ROWS = 64,  /* tiles are multiples of this, so reversed pairs need be in order only that finely */
     TILES_PER_TASK = 6, /* so that none is left waiting long for the last */
 };
 
@@ -72,7 +71,7 @@ void lw_plan_product(lw_call *call, lw_product *product)
     const lw_conv_map_info *info = &product->map->info;
     const int64_t outputs = product->reversed ? info->num_inputs : info->num_outputs;
     const int64_t columns = lw_round_up(product->epilogue.channels, product->kernels->lanes);
-    const int64_t granules = lw_ceil_div(outputs, GRANULE_ROWS);
+    const int64_t granules = lw_ceil_div(outputs, LW_GRANULE_ROWS);
     const int64_t cost = lw_mul(info->num_pairs + outputs, columns * (product->features.channels + 8) / 2);
     product->num_outputs = outputs;
     product->sums_stride = columns;
@@ -81,44 +80,36 @@ void lw_plan_product(lw_call *call, lw_product *product)
     int64_t rows = lw_min(TILE_BYTES / lw_max(columns * 4, 1), MAX_TILE_ROWS);
     if (product->slots > 1)
         rows = lw_min(rows, outputs / (product->slots * TILES_PER_TASK));
-    product->tile_rows = lw_max(1, lw_min(rows / GRANULE_ROWS, granules)) * GRANULE_ROWS;
+    product->tile_rows = lw_max(1, lw_min(rows / LW_GRANULE_ROWS, granules)) * LW_GRANULE_ROWS;
     product->sums = lw_take_scratch(call, product->slots, (1 + product->tile_rows) * columns * 4);
 
     product->reversed_pairs = NULL;
     if (product->reversed && !is_symmetric(product->map)) {
         product->reversed_pairs = lw_take(call, info->num_pairs, sizeof(lw_pair));
-        product->cursors = lw_take_scratch(call, product->slots, granules * 4);
+        product->reversed_starts = lw_take(call, info->taps * (granules + 1), sizeof(int32_t));
     }
 }
 
 /* A counting sort of one tap's pairs by the granule of their input, which becomes their rank. */
 static void reverse_tap(const void *shared, int64_t tap, int32_t slot)
 {
+    (void)slot;
     const lw_product *product = shared;
     const lw_map map = *product->map;
-    const int64_t granules = lw_ceil_div(product->num_outputs, GRANULE_ROWS);
-    const int64_t count = map.tap_starts[tap + 1] - map.tap_starts[tap];
-    const lw_pair *pairs = map.pairs + map.tap_starts[tap];
-    lw_pair *reversed = product->reversed_pairs + map.tap_starts[tap];
-    int32_t *cursors = lw_scratch_of(product->cursors, slot);
-    if (!count)
-        return;
-
-    memset(cursors, 0, (size_t)granules * sizeof *cursors);
-    for (int64_t p = 0; p < count; p++)
-        cursors[(uint32_t)pairs[p].input / GRANULE_ROWS]++;
+    const int64_t granules = lw_ceil_div(product->num_outputs, LW_GRANULE_ROWS);
+    const int32_t begin = map.tap_starts[tap], end = map.tap_starts[tap + 1];
+    int32_t *starts = product->reversed_starts + tap * (granules + 1), *cursors = lw_open_cursors(starts, granules);
+    for (int32_t p = begin; p < end; p++)
+        cursors[(uint32_t)map.pairs[p].input / LW_GRANULE_ROWS]++;
+    starts[0] = begin;
     lw_sizes_to_starts(cursors, granules);
-    for (int64_t p = 0; p < count; p++)
-        reversed[cursors[(uint32_t)pairs[p].input / GRANULE_ROWS]++] =
-            (lw_pair){lw_map_output_row(&map, pairs[p].rank), pairs[p].input};
-}
-
-static int64_t first_with_rank(const lw_pair *pairs, int64_t count, int64_t rank)
-{
-    int64_t first = 0;
-    for (; count > 0; count /= 2)
-        first += pairs[first + count / 2].rank < rank ? count - count / 2 : 0;
-    return first;
+    for (int64_t g = 0; g < granules; g++)
+        cursors[g] += begin;
+    for (int32_t p = begin; p < end; p++) {
+        const lw_pair pair = map.pairs[p];
+        product->reversed_pairs[cursors[(uint32_t)pair.input / LW_GRANULE_ROWS]++] =
+            (lw_pair){lw_map_output_row(&map, pair.rank), pair.input};
+    }
 }
 
 static void run_tile(const void *shared, int64_t tile, int32_t slot)
@@ -137,13 +128,16 @@ static void run_tile(const void *shared, int64_t tile, int32_t slot)
                       .sums = scratch + product->sums_stride,
                       .sums_stride = product->sums_stride,
                       .first_rank = first_rank};
-    for (int64_t tap = 0; job.depth && tap < map->info.taps; tap++) {
-        const lw_pair *pairs = (product->reversed_pairs ? product->reversed_pairs : map->pairs) + map->tap_starts[tap];
-        const int64_t count = map->tap_starts[tap + 1] - map->tap_starts[tap],
-                      first = first_with_rank(pairs, count, first_rank);
-        job.pairs = pairs + first;
-        job.readable = count - first;
-        job.count = first_with_rank(job.pairs, job.readable, first_rank + rows);
+    const lw_pair *pairs = product->reversed_pairs ? product->reversed_pairs : map->pairs;
+    const int32_t *starts = product->reversed_pairs ? product->reversed_starts : map->granule_starts;
+    const int64_t granules = lw_ceil_div(product->num_outputs, LW_GRANULE_ROWS);
+    const int64_t first = first_rank / LW_GRANULE_ROWS, end = lw_ceil_div(first_rank + rows, LW_GRANULE_ROWS);
+    for (int64_t tap = 0; job.depth && tap < map->info.taps; tap++, starts += granules + 1) {
+        if (tap + 1 < map->info.taps)
+            lw_prefetch(pairs + starts[granules + 1 + first], 0);
+        job.pairs = pairs + starts[first];
+        job.count = starts[end] - starts[first];
+        job.readable = starts[granules] - starts[first];
         job.weights = product->weights + (mirrored ? map->info.taps - 1 - tap : tap) * job.depth * job.sums_stride;
         if (job.count)
             product->kernels->convolve(&job);

@@ -21,12 +21,33 @@ void lw_map_lay_out(lw_map *map, const void *buffer)
     map->out_indices = place(buffer, &offset, info->num_outputs * (1 + info->ndim), sizeof(int32_t));
     map->row_of_rank =
         info->kind == LW_CONV_SUBMANIFOLD ? place(buffer, &offset, info->num_outputs, sizeof(int32_t)) : NULL;
+    map->granule_starts =
+        place(buffer, &offset, info->taps * (lw_ceil_div(info->num_outputs, LW_GRANULE_ROWS) + 1), sizeof(int32_t));
     map->pairs = place(buffer, &offset, info->num_pairs, sizeof(lw_pair));
     info->map_bytes = offset;
 }
 
-void lw_map_seal(const lw_map *map, void *buffer)
+/* Walking a list backwards leaves each granule with its first pair. An empty one starts where the next does. */
+static void index_taps(const void *shared, int64_t first, int64_t count)
 {
+    const lw_map map = *(const lw_map *)shared;
+    const int64_t granules = lw_ceil_div(map.info.num_outputs, LW_GRANULE_ROWS);
+    for (int64_t tap = first; tap < first + count; tap++) {
+        const int32_t begin = map.tap_starts[tap], end = map.tap_starts[tap + 1];
+        int32_t *starts = map.granule_starts + tap * (granules + 1);
+        for (int64_t g = 0; g <= granules; g++)
+            starts[g] = end;
+        for (int32_t p = end - 1; p >= begin; p--)
+            starts[(uint32_t)map.pairs[p].rank / LW_GRANULE_ROWS] = p;
+        for (int64_t g = granules - 1; g >= 0; g--)
+            starts[g] = (int32_t)lw_min(starts[g], starts[g + 1]);
+    }
+}
+
+void lw_map_seal(const lw_call *call, const lw_map *map, void *buffer)
+{
+    lw_run_ranges(call, map->info.taps, (map->info.num_pairs / map->info.taps + 1) * (int64_t)sizeof(lw_pair),
+                  index_taps, map);
     *(lw_map_header *)buffer = (lw_map_header){MAGIC, lw_checksum(&map->info, sizeof map->info), map->info};
 }
 

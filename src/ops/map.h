@@ -8,6 +8,9 @@
 
 #include "ops/op.h"
 
+/* Each list is indexed at every so many ranks, so that a range of whole granules is found without a search. */
+enum { LW_GRANULE_ROWS = 64 };
+
 typedef struct lw_map_header {
     uint64_t magic;
     uint64_t checksum;     /* of `info` */
@@ -17,18 +20,20 @@ typedef struct lw_map_header {
 /* Where a map's parts are. */
 typedef struct lw_map {
     lw_conv_map_info info;
-    int32_t *tap_starts;  /* [taps + 1] into pairs */
-    int32_t *out_indices; /* [num_outputs, 1 + ndim] */
-    int32_t *row_of_rank; /* [num_outputs]; NULL unless submanifold: other kinds' rows are in key order */
-    lw_pair *pairs;       /* [num_pairs] */
+    int32_t *tap_starts;     /* [taps + 1] into pairs */
+    int32_t *granule_starts; /* [taps, granules + 1] into pairs */
+    int32_t *out_indices;    /* [num_outputs, 1 + ndim] */
+    int32_t *row_of_rank;    /* [num_outputs]; NULL unless submanifold: other kinds' rows are in key order */
+    lw_pair *pairs;          /* [num_pairs] */
 } lw_map;
 
-/* Places the parts in `buffer` from the counts in map->info, and sets its map_bytes. Nothing is written to the buffer.
+/* Places the parts in `buffer` from the counts in map->info, and sets its map_bytes. out_indices does not move when
+ * the counts do. Nothing is written to the buffer.
  */
 void lw_map_lay_out(lw_map *map, const void *buffer);
 
-/* Writes the header of a finished map. */
-void lw_map_seal(const lw_map *map, void *buffer);
+/* Writes the granules' starts and the header of a map whose pairs are finished. */
+void lw_map_seal(const lw_call *call, const lw_map *map, void *buffer);
 
 /* Checks a caller's map and finds its parts. */
 lw_status lw_map_open(const lw_call *call, const void *buffer, int64_t bytes, lw_map *map);

@@ -163,6 +163,6 @@ lw_status lw_conv_map(const lw_context *context, const lw_conv_map_args *user)
         lw_build_submanifold_map(&call, &plan);
     else
         lw_build_strided_map(&call, &plan);
-    lw_map_seal(&plan.map, args->map);
+    lw_map_seal(&call, &plan.map, args->map);
     return LW_OK;
 }

@@ -44,9 +44,9 @@ static lw_status refuse_row(const lw_call *call, const lw_sites *sites, int64_t 
 #undef PLACE
 }
 
-lw_status lw_sort_sites(const lw_call *call, lw_sites *shared, const int64_t *extents, const lw_sort *sort)
+lw_status lw_sort_sites(const lw_call *call, lw_sites *given, const int64_t *extents, const lw_sort *sort)
 {
-    const lw_sites sites = *shared;
+    const lw_sites sites = *given;
     const int64_t batch_limit = sites.batch_size == LW_ANY_BATCH ? LW_MAX_ROWS : sites.batch_size;
     int64_t *restrict keys = sort->keys;
     int64_t last_batch = -1;
@@ -69,6 +69,6 @@ lw_status lw_sort_sites(const lw_call *call, lw_sites *shared, const int64_t *ex
     LW_TRY(lw_grid_sites(call, last_batch + 1, extents, sites.ndim, &num_sites));
     lw_sort_keys(sort, sites.count, num_sites - 1);
     if (sites.batch_size == LW_ANY_BATCH)
-        shared->batch_size = last_batch + 1;
+        given->batch_size = last_batch + 1;
     return LW_OK;
 }

@@ -35,6 +35,6 @@ lw_status lw_grid_sites(const lw_call *call, int64_t batch_size, const int64_t *
 
 /* Checks the coordinates, and sorts the rows by their position in a batch of grids with these extents, which are at
  * least the shape. */
-lw_status lw_sort_sites(const lw_call *call, lw_sites *sites, const int64_t *extents, const lw_sort *sort);
+lw_status lw_sort_sites(const lw_call *call, lw_sites *given, const int64_t *extents, const lw_sort *sort);
 
 #endif
