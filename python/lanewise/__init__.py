@@ -1,0 +1,48 @@
+"""SIMD kernels for the irregular operators of 3D perception and graph networks, on NumPy arrays.
+
+`lanewise.torch` has the same operators for PyTorch.
+"""
+
+from ._aggregation import deformable_aggregation, deformable_aggregation_backward
+from ._conv import PackedWeight, pack_weight, sparse_conv, sparse_conv_backward
+from ._dense import to_dense, to_dense_backward
+from ._ger import ger
+from ._im2col import subm_conv_grad_im2col
+from ._map import ConvMap, conv_map, conv_out_shape
+from ._pool import sparse_max_pool, sparse_max_pool_backward
+from ._runtime import info, set_isa, set_num_threads
+from ._scatter import dynamic_scatter, group_points, reduce_groups, reduce_groups_backward
+from ._softmax import graph_softmax, graph_softmax_backward
+from ._voxelize import dynamic_voxelize, voxel_grid_shape, voxelize
+
+__version__ = info()["version"]
+
+__all__ = [
+    "ConvMap",
+    "PackedWeight",
+    "conv_map",
+    "conv_out_shape",
+    "deformable_aggregation",
+    "deformable_aggregation_backward",
+    "dynamic_scatter",
+    "dynamic_voxelize",
+    "ger",
+    "graph_softmax",
+    "graph_softmax_backward",
+    "group_points",
+    "info",
+    "pack_weight",
+    "reduce_groups",
+    "reduce_groups_backward",
+    "set_isa",
+    "set_num_threads",
+    "sparse_conv",
+    "sparse_conv_backward",
+    "sparse_max_pool",
+    "sparse_max_pool_backward",
+    "subm_conv_grad_im2col",
+    "to_dense",
+    "to_dense_backward",
+    "voxel_grid_shape",
+    "voxelize",
+]

@@ -1,0 +1,44 @@
+"""The rank-1 update."""
+
+from numbers import Real
+
+from numpy.typing import ArrayLike
+
+from . import _structs
+from ._arrays import NUMBERS, Array, Checks, address, strided
+from ._runtime import Operator
+
+_ger = Operator("ger", _structs.ger_args)
+_check = Checks("ger")
+
+
+def ger(
+    x: ArrayLike, y: ArrayLike, a: ArrayLike | None = None, alpha: float = 1.0, *, out: Array | None = None
+) -> Array:
+    """`a + alpha * outer(x, y)`, for x [M], y [N] and a [M, N]. `out` may be `a`.
+
+    Also takes int32 and int16, which wrap; alpha is then truncated toward zero.
+    """
+    x, x_stride = strided(_check.shaped("x", _check.values("x", x, NUMBERS), ("M",)))
+    y, y_stride = strided(_check.shaped("y", _check.like("y", y, "x", x), ("N",)))
+    if type(alpha) is not float and not isinstance(alpha, Real):
+        raise TypeError(f"ger: alpha is {alpha!r}, but must be a real number")
+    shape = (len(x), len(y))
+    result = _check.output(out, shape, x.dtype)
+    args = _ger.arguments(
+        rows=shape[0],
+        cols=shape[1],
+        alpha=alpha,
+        x=address(x),
+        y=address(y),
+        out=address(result.array),
+        x_stride=x_stride,
+        y_stride=y_stride,
+        out_stride=result.stride,
+        dtype=NUMBERS[x.dtype],
+    )
+    if a is not None:
+        a, args.a_stride = strided(_check.shaped("a", _check.like("a", a, "x", x), shape))
+        args.a = address(a)
+    _ger.run(args)
+    return result.result()

@@ -1,0 +1,46 @@
+"""Finds and loads the C library, and turns its statuses into exceptions."""
+
+import ctypes
+import os
+from ctypes import c_char_p, c_int32, c_void_p
+from pathlib import Path
+
+ERROR_WORKSPACE = 4
+_ERROR_MEMORY = 5
+
+
+def find(name: str) -> Path | None:
+    """The file of one of the package's libraries, such as "lanewise-openmp", if it was built."""
+    # The variable points a source checkout at a build directory.
+    override = os.environ.get("LANEWISE_BUILD_DIR")
+    if override:
+        folders = [Path(override) / "src", Path(override) / "onnxruntime"]
+    else:
+        folders = [Path(__file__).parent.parent / ".lanewise.mesonpy.libs"]
+    files = (path for folder in folders for path in sorted(folder.glob(f"lib{name}.so*")))
+    return next((path for path in files if path.is_file()), None)
+
+
+def _load() -> ctypes.CDLL:
+    path = find("lanewise")
+    if path is None:
+        raise ImportError(
+            "lanewise: liblanewise.so is missing. Install the package with `pip install .`, "
+            "or set LANEWISE_BUILD_DIR to a Meson build directory."
+        )
+    library = ctypes.CDLL(str(path))
+    for name in ("lw_version", "lw_last_error", "lw_isa_name", "lw_isa_warning"):
+        getattr(library, name).restype = c_char_p
+    library.lw_context_isa.argtypes = [c_void_p]
+    library.lw_isa_available.argtypes = library.lw_isa_name.argtypes = [c_int32]
+    return library
+
+
+# ctypes releases the GIL around each call.
+lib = _load()
+
+
+def check(status: int) -> None:
+    if status:
+        message = lib.lw_last_error().decode(errors="replace")
+        raise MemoryError(message) if status == _ERROR_MEMORY else ValueError(message)

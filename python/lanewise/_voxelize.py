@@ -1,0 +1,101 @@
+"""Points into the cells of a grid. Sizes and ranges are (x, y, z); coordinates come out as (z, y, x)."""
+
+from ctypes import addressof, c_float, c_int64
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from . import _library, _structs
+from ._arrays import FLOATS, INT32, Array, Checks, Shape, address, empty, strided
+from ._runtime import Operator
+
+_dynamic = Operator("dynamic_voxelize", _structs.dynamic_voxelize_args)
+_hard = Operator("voxelize", _structs.voxelize_args)
+
+
+def _grid(check: Checks, voxel_size: ArrayLike, point_range: ArrayLike) -> dict[str, Any]:
+    return {
+        "voxel_size": (c_float * 3)(*check.reals("voxel_size", voxel_size, 3)),
+        "point_range": (c_float * 6)(*check.reals("point_range", point_range, 6)),
+    }
+
+
+def _cloud(check: Checks, points: ArrayLike) -> tuple[Array, dict[str, Any]]:
+    points, stride = strided(check.shaped("points", check.values("points", points), ("points", "channels")))
+    count, channels = points.shape
+    if channels < 3:
+        raise check.error(f"points has {channels} columns, but needs x, y and z")
+    return points, {
+        "num_points": count,
+        "channels": channels,
+        "points": address(points),
+        "points_stride": stride,
+        "dtype": FLOATS[points.dtype],
+    }
+
+
+def voxel_grid_shape(voxel_size: ArrayLike, point_range: ArrayLike) -> Shape:
+    """The number of cells along (z, y, x)."""
+    shape = (c_int64 * 3)()
+    _library.check(
+        _library.lib.lw_voxel_grid_shape(*_grid(Checks("voxel_grid_shape"), voxel_size, point_range).values(), shape)
+    )
+    return tuple(shape)
+
+
+def dynamic_voxelize(
+    points: ArrayLike, voxel_size: ArrayLike, point_range: ArrayLike, *, out: Array | None = None
+) -> Array:
+    """The cell of each of points [N, 3 or more], as int32 [N, 3]; -1 in all three outside `point_range`."""
+    check = Checks("dynamic_voxelize")
+    points, members = _cloud(check, points)
+    result = check.output(out, (len(points), 3), INT32)
+    _dynamic(
+        coors=address(result.array), coors_stride=result.stride, **members, **_grid(check, voxel_size, point_range)
+    )
+    return result.result()
+
+
+def _leading(array: Array, rows: int) -> Array:
+    """A view if it keeps little else alive, or else a copy."""
+    if 2 * rows >= len(array):
+        return array[:rows]
+    result = empty((rows, *array.shape[1:]), array.dtype)
+    result[...] = array[:rows]
+    return result
+
+
+def voxelize(
+    points: ArrayLike,
+    voxel_size: ArrayLike,
+    point_range: ArrayLike,
+    max_points: int,
+    max_voxels: int,
+    *,
+    mean: bool = False,
+) -> tuple[Array, Array, Array]:
+    """Gathers points [N, F] into `voxels` [V, max_points, F], zero-padded, with `coors` [V, 3] and `counts` [V].
+
+    Voxels come in order of first appearance and keep their first `max_points` points. With `mean`, `voxels` is
+    [V, F]: the mean of those points.
+    """
+    check = Checks("voxelize")
+    points, members = _cloud(check, points)
+    max_points = check.integer("max_points", max_points)
+    room = min(check.integer("max_voxels", max_voxels), len(points))
+    found = c_int64()
+    args = _hard.arguments(
+        max_points=max_points,
+        max_voxels=room,
+        num_voxels=addressof(found),
+        **members,
+        **_grid(check, voxel_size, point_range),
+    )
+    _hard.check_sizes(args)
+
+    voxels = empty((room, points.shape[1]) if mean else (room, max_points, points.shape[1]), points.dtype)
+    coors, counts = empty((room, 3), INT32), empty((room,), INT32)
+    args.coors, args.counts = address(coors), address(counts)
+    setattr(args, "means" if mean else "voxels", address(voxels))
+    _hard.run(args)
+    return _leading(voxels, found.value), _leading(coors, found.value), _leading(counts, found.value)
