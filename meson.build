@@ -30,6 +30,9 @@ lanewise_include = include_directories('include')
 install_subdir('include/lanewise', install_dir: get_option('includedir'), install_tag: 'devel')
 
 subdir('src')
+if get_option('python')
+  subdir('python')
+endif
 
 with_examples = get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
 if with_examples or cmocka_dep.found() or benchmark_dep.found()

@@ -1,0 +1,4 @@
+# The package reaches the library through ctypes, so it is tied to no Python version. With the package pure and the
+# libraries in libdir, meson-python tags the wheel py3-none-linux and puts them in .lanewise.mesonpy.libs.
+python = import('python').find_installation(pure: true)
+install_subdir('lanewise', install_dir: python.get_install_dir(), install_tag: 'python-runtime')
