@@ -2,12 +2,11 @@
 
 import ctypes
 import itertools
-import operator
 import os
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from ctypes import Structure, byref, c_int64, c_void_p, sizeof
 from functools import cache
 from typing import Any, TypedDict
@@ -15,7 +14,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from . import _library
-from ._arrays import Array, address
+from ._arrays import Array, Checks, address
 from ._library import ERROR_WORKSPACE, check, lib
 from ._structs import MAX_THREADS, context_args
 
@@ -79,15 +78,46 @@ if _warning := lib.lw_isa_warning():
     warnings.warn(_warning.decode(errors="replace"), stacklevel=2)
 
 
+def _openmp_runtime(library: ctypes.CDLL) -> int | None:
+    """Tells OpenMP runtimes apart, by the address of a function that each has."""
+    function = getattr(library, "omp_get_max_threads", None)
+    return None if function is None else ctypes.cast(function, c_void_p).value
+
+
+class _Adapter:
+    """The OpenMP adapter. When it is loaded, it binds to the process's global runtime, or else to its own."""
+
+    def __init__(self) -> None:
+        self.library: ctypes.CDLL | None = None
+        self._runtime: int | None = None
+
+    def load(self) -> ctypes.CDLL:
+        path = _library.find("lanewise-openmp")
+        if path is None:
+            raise OSError("the package was built without OpenMP")
+        shared = _openmp_runtime(ctypes.CDLL(None))
+        if self.library is None:
+            self.library = ctypes.CDLL(str(path))
+        elif shared and shared != self._runtime:
+            # A file is bound only once, and unloading it could pull it from under a running call, so load a copy.
+            # The descriptor stays open: the loader would take another file under the same name for this one.
+            with suppress(OSError, AttributeError):
+                copy = os.memfd_create(path.name)
+                os.write(copy, path.read_bytes())
+                self.library = ctypes.CDLL(f"/proc/self/fd/{copy}")
+        self._runtime = shared or _openmp_runtime(self.library)
+        return self.library
+
+
+_adapter = _Adapter()
+
+
 @cache
 def _pool() -> ctypes.CDLL | None:
     """Loaded on first use, so that it binds to the OpenMP runtime that PyTorch has loaded by then, and shares its
     threads. Two runtimes would each keep a core spinning while the other works."""
-    path = _library.find("lanewise-openmp")
     try:
-        if path is None:
-            raise OSError("the package was built without OpenMP")
-        return ctypes.CDLL(str(path))
+        return _adapter.load()
     except OSError as error:
         warnings.warn(f"lanewise runs on one thread: {error}", stacklevel=2)
         return None
@@ -103,6 +133,12 @@ def _context(isa: int, threads: int) -> c_void_p:
     else:
         check(lib.lw_context_create(byref(context_args(sizeof(context_args), isa)), byref(result)))
     return result
+
+
+def rejoin_pool() -> None:
+    """Moves later calls to an OpenMP runtime that has been loaded since the first threaded call."""
+    _pool.cache_clear()
+    _context.cache_clear()
 
 
 def context() -> c_void_p:
@@ -136,9 +172,10 @@ def set_num_threads(n: int) -> None:
     `torch.get_num_threads()` instead.
     """
     global _threads
-    if not 1 <= operator.index(n) <= MAX_THREADS:
-        raise ValueError(f"set_num_threads: n is {n}, but must be from 1 to {MAX_THREADS}")
-    _threads = operator.index(n)
+    n = Checks("set_num_threads").integer("n", n, 1)
+    if n > MAX_THREADS:
+        raise ValueError(f"set_num_threads: n is {n}, but the limit is {MAX_THREADS}")
+    _threads = n
 
 
 def set_isa(name: str | None) -> None:

@@ -1,1 +1,28 @@
-"""The operators of lanewise for PyTorch."""
+"""The operators of lanewise for PyTorch, with drop-ins for mmcv's and PyTorch Geometric's.
+
+Importing this registers them in `torch.ops.lanewise`. `lanewise.torch.spconv` stands in for `spconv.pytorch`.
+"""
+
+from ._aggregation import deformable_aggregation
+from ._ger import ger
+from ._im2col import subm_conv_grad_im2col
+from ._patch import patch
+from ._scatter import DynamicScatter, dynamic_scatter, group_points, reduce_groups
+from ._softmax import graph_softmax, softmax
+from ._voxelize import Voxelization, dynamic_voxelize, voxelize
+
+__all__ = [
+    "DynamicScatter",
+    "Voxelization",
+    "deformable_aggregation",
+    "dynamic_scatter",
+    "dynamic_voxelize",
+    "ger",
+    "graph_softmax",
+    "group_points",
+    "patch",
+    "reduce_groups",
+    "softmax",
+    "subm_conv_grad_im2col",
+    "voxelize",
+]

@@ -8,10 +8,13 @@ import torch
 from torch import Tensor
 
 from .._arrays import BFLOAT16, Array
-from .._runtime import using_threads
+from .._runtime import rejoin_pool, using_threads
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+
+# NumPy calls may have started threads before PyTorch brought its own OpenMP runtime.
+rejoin_pool()
 
 
 def check(op: str, **tensors: object) -> None:

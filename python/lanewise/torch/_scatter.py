@@ -1,0 +1,132 @@
+"""Dynamic scatter: grouping points by voxel, and reducing each group."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .. import _scatter as numpy_layer
+from ._bridge import array, check, tensor, threads
+
+
+@torch.library.custom_op("lanewise::group_points", mutates_args=())
+def _group(coors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    with threads():
+        prefix_sum, argsort, voxel_coors = numpy_layer.group_points(array("group_points", "coors", coors))
+    return tensor(prefix_sum), tensor(argsort), tensor(voxel_coors)
+
+
+@_group.register_fake
+def _(coors: Tensor) -> tuple[Tensor, ...]:
+    voxels = torch.library.get_ctx().new_dynamic_size()
+    shapes = (voxels,), coors.shape[:1], (voxels, *coors.shape[1:])
+    return tuple(coors.new_empty(shape, dtype=torch.int32) for shape in shapes)
+
+
+@torch.library.custom_op("lanewise::reduce_groups", mutates_args=())
+def _reduce(
+    feats: Tensor, prefix_sum: Tensor, argsort: Tensor, reduce: str, return_mask: bool
+) -> tuple[Tensor, Tensor]:
+    """The second result is the mask, which is empty without `return_mask`."""
+    op = "reduce_groups"
+    arrays = array(op, "feats", feats), array(op, "prefix_sum", prefix_sum), array(op, "argsort", argsort)
+    with threads():
+        if return_mask:
+            voxel_feats, mask = numpy_layer.reduce_groups(*arrays, reduce, return_mask=True)
+            return tensor(voxel_feats), tensor(mask)
+        return tensor(numpy_layer.reduce_groups(*arrays, reduce)), feats.new_empty(0, dtype=torch.uint8)
+
+
+@_reduce.register_fake
+def _(feats: Tensor, prefix_sum: Tensor, argsort: Tensor, reduce: str, return_mask: bool) -> tuple[Tensor, Tensor]:
+    points, channels = feats.shape
+    mask = feats.new_empty((points, (channels + 7) // 8) if return_mask else (0,), dtype=torch.uint8)
+    return feats.new_empty((prefix_sum.shape[0], channels)), mask
+
+
+@torch.library.custom_op("lanewise::reduce_groups_backward", mutates_args=())
+def _backward(
+    grad_out: Tensor, prefix_sum: Tensor, argsort: Tensor, reduce: str, compare_mask: Tensor | None
+) -> Tensor:
+    op = "reduce_groups_backward"
+    arrays = array(op, "grad_out", grad_out), array(op, "prefix_sum", prefix_sum), array(op, "argsort", argsort)
+    with threads():
+        return tensor(numpy_layer.reduce_groups_backward(*arrays, reduce, array(op, "compare_mask", compare_mask)))
+
+
+@_backward.register_fake
+def _(grad_out: Tensor, prefix_sum: Tensor, argsort: Tensor, reduce: str, compare_mask: Tensor | None) -> Tensor:
+    return grad_out.new_empty((argsort.shape[0], grad_out.shape[1]))
+
+
+def feats_gradient(grad_out: Tensor, feats: Tensor, prefix_sum: Tensor, argsort: Tensor, reduce: str) -> Tensor:
+    """The gradient of a reduction that kept no mask, such as one exported for inference."""
+    mask = _reduce(feats.detach(), prefix_sum, argsort, reduce, True)[1] if reduce == "max" else None
+    grad_feats: Tensor = _backward(grad_out, prefix_sum, argsort, reduce, mask)
+    return grad_feats
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    feats, prefix_sum, argsort, ctx.reduce, has_mask = inputs
+    lacks_mask = ctx.reduce == "max" and not has_mask
+    ctx.save_for_backward(prefix_sum, argsort, output[1] if has_mask else None, feats if lacks_mask else None)
+
+
+def _gradients(ctx: Any, grad: Tensor, _grad_mask: Tensor) -> tuple[Tensor | None, ...]:
+    prefix_sum, argsort, mask, feats = ctx.saved_tensors
+    if feats is None:
+        return _backward(grad, prefix_sum, argsort, ctx.reduce, mask), None, None, None, None
+    return feats_gradient(grad, feats, prefix_sum, argsort, ctx.reduce), None, None, None, None
+
+
+_reduce.register_autograd(_gradients, setup_context=_save)
+
+
+def group_points(coors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Groups coors [N, 1 to 4] into `prefix_sum` [V], `argsort` [N] and `voxel_coors` [V, D], all int32.
+
+    Voxels ascend and points keep their order. A point with a negative coordinate is dropped.
+    """
+    check("group_points", coors=coors)
+    groups: tuple[Tensor, Tensor, Tensor] = _group(coors)
+    return groups
+
+
+def reduce_groups(feats: Tensor, prefix_sum: Tensor, argsort: Tensor, reduce: str = "max") -> Tensor:
+    """The "max", "sum" or "mean" of feats [N, C] over each group from `group_points`, as [V, C]."""
+    check("reduce_groups", feats=feats, prefix_sum=prefix_sum, argsort=argsort)
+    needs_mask = reduce == "max" and feats.requires_grad and torch.is_grad_enabled()
+    voxel_feats: Tensor = _reduce(feats, prefix_sum, argsort, reduce, needs_mask)[0]
+    return voxel_feats
+
+
+def dynamic_scatter(feats: Tensor, coors: Tensor, reduce_type: str = "max") -> tuple[Tensor, Tensor]:
+    """`mmcv.ops.dynamic_scatter`: feats [N, C] reduced over equal rows of coors [N, D], and those rows, ascending."""
+    check("dynamic_scatter", feats=feats, coors=coors)
+    # While tracing, the counts may depend on data and cannot be compared. The operator then refuses the call.
+    if not torch.compiler.is_compiling() and feats.shape[:1] != coors.shape[:1]:
+        raise ValueError(f"dynamic_scatter: coors has shape {list(coors.shape)}, but feats has {list(feats.shape)}")
+    prefix_sum, argsort, voxel_coors = group_points(coors)
+    return reduce_groups(feats, prefix_sum, argsort, reduce_type), voxel_coors.to(coors.dtype)
+
+
+class DynamicScatter(nn.Module):
+    """`mmcv.ops.DynamicScatter`: the mean or the maximum of each voxel's points.
+
+    `coors` is (z, y, x), or (batch, z, y, x) with the batches in any order.
+    """
+
+    def __init__(self, voxel_size: Sequence[float], point_cloud_range: Sequence[float], average_points: bool) -> None:
+        super().__init__()
+        self.voxel_size = voxel_size
+        self.point_cloud_range = point_cloud_range
+        self.average_points = average_points
+
+    def forward(self, points: Tensor, coors: Tensor) -> tuple[Tensor, Tensor]:
+        return dynamic_scatter(points, coors, "mean" if self.average_points else "max")
+
+    forward_single = forward
+
+    def extra_repr(self) -> str:
+        return f"{self.voxel_size}, {self.point_cloud_range}, average_points={self.average_points}"

@@ -1,0 +1,111 @@
+"""Points into the cells of a grid. Sizes and ranges are (x, y, z); coordinates come out as (z, y, x)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from .. import _voxelize as numpy_layer
+from ._bridge import array, check, tensor, threads
+
+_CLOUD = "Tensor points, float[] voxel_size, float[] point_range"
+
+
+@torch.library.custom_op("lanewise::dynamic_voxelize", mutates_args=(), schema=f"({_CLOUD}) -> Tensor")
+def _dynamic(points: Tensor, voxel_size: list[float], point_range: list[float]) -> Tensor:
+    cloud = array("dynamic_voxelize", "points", points)
+    with threads():
+        return tensor(numpy_layer.dynamic_voxelize(cloud, voxel_size, point_range))
+
+
+@_dynamic.register_fake
+def _(points: Tensor, *_grid: list[float]) -> Tensor:
+    return points.new_empty((points.shape[0], 3), dtype=torch.int32)
+
+
+@torch.library.custom_op(
+    "lanewise::voxelize",
+    mutates_args=(),
+    schema=f"({_CLOUD}, int max_points, int max_voxels, bool mean) -> (Tensor, Tensor, Tensor)",
+)
+def _hard(
+    points: Tensor, voxel_size: list[float], point_range: list[float], max_points: int, max_voxels: int, mean: bool
+) -> tuple[Tensor, ...]:
+    cloud = array("voxelize", "points", points)
+    with threads():
+        results = numpy_layer.voxelize(cloud, voxel_size, point_range, max_points, max_voxels, mean=mean)
+    return tuple(map(tensor, results))
+
+
+@_hard.register_fake
+def _(
+    points: Tensor, voxel_size: list[float], point_range: list[float], max_points: int, max_voxels: int, mean: bool
+) -> tuple[Tensor, ...]:
+    voxels, channels = torch.library.get_ctx().new_dynamic_size(), points.shape[1]
+    return (
+        points.new_empty((voxels, channels) if mean else (voxels, max_points, channels)),
+        points.new_empty((voxels, 3), dtype=torch.int32),
+        points.new_empty((voxels,), dtype=torch.int32),
+    )
+
+
+def _floats(values: Sequence[float]) -> list[float]:
+    return [float(value) for value in values]
+
+
+def dynamic_voxelize(points: Tensor, voxel_size: Sequence[float], point_range: Sequence[float]) -> Tensor:
+    """The cell of each of points [N, 3 or more], as int32 [N, 3]; -1 in all three outside `point_range`."""
+    check("dynamic_voxelize", points=points)
+    coors: Tensor = _dynamic(points, _floats(voxel_size), _floats(point_range))
+    return coors
+
+
+def voxelize(
+    points: Tensor,
+    voxel_size: Sequence[float],
+    point_range: Sequence[float],
+    max_points: int,
+    max_voxels: int,
+    *,
+    mean: bool = False,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`voxels`, `coors` and `counts`, as from `lanewise.voxelize`. As in mmcv, `voxels` has no gradient."""
+    check("voxelize", points=points)
+    grid = _floats(voxel_size), _floats(point_range)
+    results: tuple[Tensor, Tensor, Tensor] = _hard(points, *grid, max_points, max_voxels, mean)
+    return results
+
+
+class Voxelization(nn.Module):
+    """`mmcv.ops.Voxelization`: returns `voxels`, `coors` and `counts`, or each point's cell if a limit is -1.
+
+    `max_voxels` may be a pair, for training and for evaluation. Results are always deterministic.
+    """
+
+    def __init__(
+        self,
+        voxel_size: Sequence[float],
+        point_cloud_range: Sequence[float],
+        max_num_points: int,
+        max_voxels: int | Sequence[int] = 20000,
+        deterministic: bool = True,
+    ) -> None:
+        super().__init__()
+        self.voxel_size = _floats(voxel_size)
+        self.point_cloud_range = _floats(point_cloud_range)
+        self.max_num_points = max_num_points
+        self.max_voxels = tuple(max_voxels) if isinstance(max_voxels, Sequence) else (max_voxels, max_voxels)
+        self.deterministic = deterministic
+        depth, height, width = numpy_layer.voxel_grid_shape(self.voxel_size, self.point_cloud_range)
+        self.grid_size = torch.tensor([width, height, depth])
+        self.pcd_shape = [1, height, width]
+
+    def forward(self, input: Tensor) -> Tensor | tuple[Tensor, Tensor, Tensor]:
+        max_voxels = self.max_voxels[0 if self.training else 1]
+        if self.max_num_points == -1 or max_voxels == -1:
+            return dynamic_voxelize(input, self.voxel_size, self.point_cloud_range)
+        return voxelize(input, self.voxel_size, self.point_cloud_range, self.max_num_points, max_voxels)
+
+    def extra_repr(self) -> str:
+        limits = f"max_num_points={self.max_num_points}, max_voxels={self.max_voxels}"
+        return f"{self.voxel_size}, {self.point_cloud_range}, {limits}"
