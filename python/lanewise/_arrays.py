@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Sequence
 from ctypes import addressof, c_char
+from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
@@ -178,6 +179,14 @@ class Checks:
         if len(items) != count:
             raise self.error(f"{name} has {len(items)} entries, but there are {count} axes")
         return tuple(self.integer(f"{name}[{axis}]", item, minimum) for axis, item in enumerate(items))
+
+    def real(self, name: str, value: Any) -> float:
+        if type(value) is not float and not isinstance(value, Real):
+            raise TypeError(f"{self.op}: {name} is {value!r}, but must be a real number")
+        try:
+            return float(value)
+        except OverflowError:
+            raise self.error(f"{name} is too large for a float") from None
 
     def reals(self, name: str, value: ArrayLike, count: int) -> tuple[float, ...]:
         array = self._array(name, value)

@@ -1,7 +1,5 @@
 """The rank-1 update."""
 
-from numbers import Real
-
 from numpy.typing import ArrayLike
 
 from . import _structs
@@ -21,14 +19,12 @@ def ger(
     """
     x, x_stride = strided(_check.shaped("x", _check.values("x", x, NUMBERS), ("M",)))
     y, y_stride = strided(_check.shaped("y", _check.like("y", y, "x", x), ("N",)))
-    if type(alpha) is not float and not isinstance(alpha, Real):
-        raise TypeError(f"ger: alpha is {alpha!r}, but must be a real number")
     shape = (len(x), len(y))
     result = _check.output(out, shape, x.dtype)
     args = _ger.arguments(
         rows=shape[0],
         cols=shape[1],
-        alpha=alpha,
+        alpha=_check.real("alpha", alpha),
         x=address(x),
         y=address(y),
         out=address(result.array),

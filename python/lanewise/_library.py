@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sysconfig
 from ctypes import c_char_p, c_int32, c_void_p
 from pathlib import Path
 
@@ -16,7 +17,9 @@ def find(name: str) -> Path | None:
     if override:
         folders = [Path(override) / "src", Path(override) / "onnxruntime"]
     else:
-        folders = [Path(__file__).parent.parent / ".lanewise.mesonpy.libs"]
+        # Where lib and lib64 differ, as on Fedora, the libraries are not beside the package.
+        sites = (Path(__file__).parent.parent, Path(sysconfig.get_path("platlib")))
+        folders = [site / ".lanewise.mesonpy.libs" for site in sites]
     files = (path for folder in folders for path in sorted(folder.glob(f"lib{name}.so*")))
     return next((path for path in files if path.is_file()), None)
 

@@ -74,10 +74,10 @@ def graph_softmax_backward(
     """The gradient of `src`, from the gradient and the result of `graph_softmax`."""
     check = _check_backward
     output, output_stride = strided(check.values("output", output))
+    _groups, members = _grouping(check, "output", output, index, ptr, num_nodes)
     grad_out, grad_stride = strided(
         check.shaped("grad_out", check.like("grad_out", grad_out, "output", output), output.shape)
     )
-    _groups, members = _grouping(check, "output", output, index, ptr, num_nodes)
     grad_src = empty(output.shape, output.dtype)
     _backward(
         grad_out=address(grad_out),
