@@ -1,0 +1,63 @@
+"""Every function against plain NumPy."""
+
+import numpy as np
+import pytest
+from numpy_cases import CASES, GEOMETRIES, GRID, KERNEL, as_tuple, layer, make
+
+import lanewise as lw
+
+
+@pytest.fixture(params=lw.info()["available_isas"])
+def isa(request):
+    lw.set_isa(request.param)
+    yield request.param
+    lw.set_isa(None)
+
+
+def check(case, dtype):
+    # Inputs are near 1 and sums are short. fp16 adds one rounding of the result.
+    rtol = 1e-5 + np.finfo(dtype).eps / 2
+    for result, expected in zip(case.run(), as_tuple(case.expected), strict=True):
+        assert result.shape == expected.shape
+        assert result.dtype == (dtype if expected.dtype == np.float64 else expected.dtype)
+        np.testing.assert_allclose(result, expected, rtol=rtol if result.dtype.kind == "f" else 0, atol=2e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("name", CASES)
+def test_matches_numpy(name, dtype, isa):
+    assert lw.info()["isa"] == isa
+    check(make(name, dtype=dtype), dtype)
+
+
+@pytest.mark.parametrize("rows", [0, 1])
+@pytest.mark.parametrize("name", CASES)
+def test_empty_and_single_inputs(name, rows):
+    check(make(name, rows), np.float32)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int16])
+def test_integer_ger_truncates_alpha_and_wraps(dtype):
+    x, y = np.array([1, -2, np.iinfo(dtype).max], dtype), np.array([3, 5], dtype)
+    result = lw.ger(x, y, alpha=-2.9)
+    assert result.dtype == dtype
+    np.testing.assert_array_equal(result, np.outer(x, y) * dtype(-2))
+
+
+def test_softmax_of_large_and_infinite_scores():
+    result = lw.graph_softmax(np.float32([1000, 1001, -np.inf, 50, -np.inf]), [1, 1, 2**40, 2**40, 0])
+    np.testing.assert_allclose(result, [1 / (1 + np.e), np.e / (1 + np.e), 0, 1, np.nan], rtol=1e-5)
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES.values())
+def test_conv_out_shape(geometry):
+    assert lw.conv_out_shape(GRID, KERNEL, **geometry) == tuple(layer([], **geometry)[0])
+
+
+def test_voxel_grid_shape():
+    assert lw.voxel_grid_shape((0.05, 0.05, 0.1), (0, -40, -3, 70.4, 40, 1)) == (40, 1600, 1408)
+
+
+def test_a_map_counts_repeated_sites():
+    m = lw.conv_map([[0, 1], [0, 2], [0, 1]], [4], 3, subm=True)
+    assert (m.num_inputs, m.num_duplicates, m.kernel_size) == (3, 1, (3,))
