@@ -73,3 +73,36 @@ configure() {
 build() {
     if [[ -t 1 ]]; then ninja -C "$@"; else quietly ninja -C "$@"; fi
 }
+
+# venv DIRECTORY PIP_ARGUMENT...: a virtual environment with those packages, unless the last call made the same.
+venv() {
+    local stamp=$1/script-options
+    [[ -x $1/bin/python && -f $stamp && $(<"$stamp") == "${*:2}" ]] && return
+    python3 -c 'import ensurepip' 2>/dev/null || need python3-venv
+    echo "Installing ${*:2} in $1"
+    python3 -m venv --clear "$1"
+    quietly "$1/bin/python" -m pip install "${@:2}" || die "pip could not install: ${*:2}"
+    echo "${*:2}" >"$stamp"
+}
+
+# conda_env DIRECTORY PACKAGE...: the same from conda-forge.
+conda_env() {
+    local stamp=$1/script-options
+    [[ -x $1/bin/python && -f $stamp && $(<"$stamp") == "${*:2}" ]] && return
+    command -v micromamba >/dev/null || die "micromamba must be on PATH to install these from conda-forge: ${*:2}"
+    echo "Installing ${*:2} in $1"
+    rm -rf "$1"
+    quietly micromamba create --yes --prefix "$(realpath -m "$1")" --override-channels --channel conda-forge "${@:2}" ||
+        die "micromamba could not install: ${*:2}"
+    echo "${*:2}" >"$stamp"
+}
+
+# torch_env: build/env/torch, where the Python code is tested and its types are checked.
+torch_env() {
+    # PyPI's torch for x86 brings gigabytes of CUDA with it.
+    if command -v micromamba >/dev/null; then
+        conda_env "$root/build/env/torch" pytorch-cpu numpy pytest mypy
+    else
+        venv "$root/build/env/torch" torch numpy pytest mypy
+    fi
+}

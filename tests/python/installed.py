@@ -1,0 +1,34 @@
+"""What an installed package must hold. scripts/check runs this on a wheel."""
+
+import platform
+from importlib import metadata
+from pathlib import Path
+
+import lanewise as lw
+
+
+def test_files():
+    files = [str(path) for path in metadata.files("lanewise")]
+    libraries = sorted(Path(name).name.split(".")[0] for name in files if ".so" in name)
+    assert libraries == ["liblanewise", "liblanewise-openmp"]
+    assert "lanewise/py.typed" in files
+    assert not [name for name in files if name.endswith((".h", ".a", ".pc"))]
+    assert Path(lw.__file__) == metadata.distribution("lanewise").locate_file("lanewise/__init__.py")
+
+
+def test_metadata():
+    assert metadata.version("lanewise") == lw.__version__
+    assert [item[:5] for item in metadata.requires("lanewise") if "extra" not in item] == ["numpy"]
+
+
+def test_the_pool_loads():
+    lw.set_num_threads(2)
+    assert lw._library.lib.lw_context_threads(lw._runtime.context()) == 2
+
+
+def test_the_best_isa_runs():
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    best = "neon" if platform.machine() == "aarch64" else "generic"
+    if flags >= {"avx2", "fma", "f16c"}:
+        best = "avx512" if flags >= {"avx512f", "avx512bw", "avx512dq", "avx512vl"} else "avx2"
+    assert lw.info()["isa"] == best
