@@ -103,6 +103,7 @@ torch_env() {
     if command -v micromamba >/dev/null; then
         conda_env "$root/build/env/torch" pytorch-cpu numpy pytest mypy
     else
+        need python3-dev # for torch.compile
         venv "$root/build/env/torch" torch numpy pytest mypy
     fi
 }
