@@ -1,0 +1,47 @@
+"""Which modules may be computed as part of another, and batch norm as a scale and a shift."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules import module as hooks
+
+
+def is_plain(module: nn.Module, kind: type[nn.Module]) -> bool:
+    """Whether calling `module` runs the `forward` of `kind` and nothing else, so that no one can miss the call."""
+    return (
+        isinstance(module, kind)
+        and type(module).forward is kind.forward
+        and "forward" not in module.__dict__
+        and not (module._forward_hooks or module._forward_pre_hooks)
+        and not (module._backward_hooks or module._backward_pre_hooks)
+        and not (hooks._global_forward_hooks or hooks._global_forward_pre_hooks)
+        and not (hooks._global_backward_hooks or hooks._global_backward_pre_hooks)
+    )
+
+
+def fold_batch_norm(module: nn.Module) -> tuple[Tensor, Tensor] | None:
+    """The float32 scale and shift that `module` amounts to, if it is a batch norm that uses its running statistics.
+
+    Nothing is cached: an optimizer or a write to `.data` can change a parameter and leave no trace.
+    """
+    if not isinstance(module, nn.BatchNorm1d | nn.SyncBatchNorm) or module.training:
+        return None
+    if module.running_mean is None or module.running_var is None:
+        return None
+    if not (is_plain(module, nn.BatchNorm1d) or is_plain(module, nn.SyncBatchNorm)):
+        return None
+    scale = torch.rsqrt(module.running_var.float() + module.eps)
+    if module.weight is not None:
+        scale = scale * module.weight
+    shift = -module.running_mean * scale
+    return scale, shift if module.bias is None else shift + module.bias
+
+
+def apply_epilogue(
+    features: Tensor, scale: Tensor | None, bias: Tensor | None, residual: Tensor | None, relu: bool
+) -> Tensor:
+    """What `lanewise::sparse_conv` does to its sums, for features that come from elsewhere."""
+    result = features if scale is None else features * scale
+    for term in (bias, residual):
+        if term is not None:
+            result = result + term
+    return (result.relu() if relu else result).to(features.dtype)
