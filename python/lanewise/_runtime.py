@@ -97,6 +97,11 @@ class _Adapter:
             raise OSError("the package was built without OpenMP")
         shared = _openmp_runtime(ctypes.CDLL(None))
         if self.library is None:
+            # The first file to answer to this name serves the whole process. Asking for it here follows the
+            # interpreter's search path, so that a conda environment's PyTorch still gets the one it was built for.
+            if not shared:
+                with suppress(OSError):
+                    ctypes.CDLL("libgomp.so.1")
             self.library = ctypes.CDLL(str(path))
         elif shared and shared != self._runtime:
             # A file is bound only once, and unloading it could pull it from under a running call, so load a copy.

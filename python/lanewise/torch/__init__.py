@@ -3,6 +3,7 @@
 Importing this registers them in `torch.ops.lanewise`. `lanewise.torch.spconv` stands in for `spconv.pytorch`.
 """
 
+from . import spconv
 from ._aggregation import deformable_aggregation
 from ._ger import ger
 from ._im2col import subm_conv_grad_im2col
@@ -23,6 +24,7 @@ __all__ = [
     "patch",
     "reduce_groups",
     "softmax",
+    "spconv",
     "subm_conv_grad_im2col",
     "voxelize",
 ]

@@ -1,7 +1,8 @@
 """Tensors as NumPy arrays and back, with no copy, so that both front ends share one binding and one set of checks."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 import torch
@@ -60,6 +61,11 @@ def tensor(array: Array) -> Tensor:
     if array.dtype == BFLOAT16:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
+
+
+def untraced(body: Callable[..., Any]) -> Callable[..., Any]:
+    """For an operator whose results' sizes depend on data. Old compilers break the graph there, and trace its body."""
+    return torch.compiler.disable(body) if torch.__version__ < "2.6" else body
 
 
 def threads() -> AbstractContextManager[None]:

@@ -48,7 +48,8 @@ def ger(x: Tensor, y: Tensor, a: Tensor | None = None, alpha: float = 1.0) -> Te
         dtype = torch.promote_types(dtype, a.dtype)
         a, shape = a.to(dtype), (x.numel(), y.numel())
         # Any other shape is left for the operator to refuse by name.
-        if a.dim() <= 2 and all(a.shape[axis] == shape[axis] or a.shape[axis] == 1 for axis in range(-a.dim(), 0)):
+        fits = a.dim() <= 2 and all(a.shape[axis] == shape[axis] or a.shape[axis] == 1 for axis in range(-a.dim(), 0))
+        if fits and (a.dim() < 2 or a.shape != shape):
             a = a.expand(shape)
     out: Tensor = _ger(x.to(dtype), y.to(dtype), a, alpha)
     return out

@@ -12,6 +12,7 @@ from torch import Tensor
 from . import _mmcv
 from ._bridge import FLOATS, INTEGERS
 from ._softmax import softmax
+from .spconv import _alias
 
 
 def _all_readable(*values: object) -> bool:
@@ -27,12 +28,6 @@ def _with_fallback(ours: Callable[..., Any], original: Callable[..., Any]) -> Ca
         return original(*args, **kwargs)
 
     return route
-
-
-def _patch_spconv() -> None:
-    from .spconv import _alias
-
-    _alias.install()
 
 
 @functools.cache
@@ -63,7 +58,7 @@ def _patch_torch_geometric() -> None:
 
 
 _PATCHES: dict[str, Callable[[], None]] = {
-    "spconv": _patch_spconv,
+    "spconv": _alias.install,
     "mmcv": _patch_mmcv,
     "torch_geometric": _patch_torch_geometric,
 }

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from .. import _scatter as numpy_layer
-from ._bridge import array, check, tensor, threads
+from ._bridge import array, check, tensor, threads, untraced
 
 
 @torch.library.custom_op("lanewise::group_points", mutates_args=())
+@untraced
 def _group(coors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     with threads():
         prefix_sum, argsort, voxel_coors = numpy_layer.group_points(array("group_points", "coors", coors))

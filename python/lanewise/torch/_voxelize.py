@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import _voxelize as numpy_layer
-from ._bridge import array, check, tensor, threads
+from ._bridge import array, check, tensor, threads, untraced
 
 _CLOUD = "Tensor points, float[] voxel_size, float[] point_range"
 
@@ -28,6 +28,7 @@ def _(points: Tensor, *_grid: list[float]) -> Tensor:
     mutates_args=(),
     schema=f"({_CLOUD}, int max_points, int max_voxels, bool mean) -> (Tensor, Tensor, Tensor)",
 )
+@untraced
 def _hard(
     points: Tensor, voxel_size: list[float], point_range: list[float], max_points: int, max_voxels: int, mean: bool
 ) -> tuple[Tensor, ...]:
