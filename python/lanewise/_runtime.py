@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import os
+import tempfile
 import threading
 import warnings
 from collections.abc import Iterator
@@ -105,11 +106,10 @@ class _Adapter:
             self.library = ctypes.CDLL(str(path))
         elif shared and shared != self._runtime:
             # A file is bound only once, and unloading it could pull it from under a running call, so load a copy.
-            # The descriptor stays open: the loader would take another file under the same name for this one.
-            with suppress(OSError, AttributeError):
-                copy = os.memfd_create(path.name)
-                os.write(copy, path.read_bytes())
-                self.library = ctypes.CDLL(f"/proc/self/fd/{copy}")
+            with suppress(OSError), tempfile.NamedTemporaryFile(suffix=path.name) as copy:
+                copy.write(path.read_bytes())
+                copy.flush()
+                self.library = ctypes.CDLL(copy.name)
         self._runtime = shared or _openmp_runtime(self.library)
         return self.library
 

@@ -65,7 +65,8 @@ def tensor(array: Array) -> Tensor:
 
 def untraced(body: Callable[..., Any]) -> Callable[..., Any]:
     """For an operator whose results' sizes depend on data. Old compilers break the graph there, and trace its body."""
-    return torch.compiler.disable(body) if torch.__version__ < "2.6" else body
+    disable: Callable[..., Callable[..., Any]] = torch.compiler.disable
+    return disable(body) if torch.__version__ < "2.6" else body
 
 
 def threads() -> AbstractContextManager[None]:
