@@ -23,7 +23,7 @@ def fold_batch_norm(module: nn.Module) -> tuple[Tensor, Tensor] | None:
 
     Nothing is cached: an optimizer or a write to `.data` can change a parameter and leave no trace.
     """
-    if not isinstance(module, nn.BatchNorm1d | nn.SyncBatchNorm) or module.training:
+    if not isinstance(module, (nn.BatchNorm1d, nn.SyncBatchNorm)) or module.training:
         return None
     if module.running_mean is None or module.running_var is None:
         return None

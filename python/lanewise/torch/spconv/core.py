@@ -41,7 +41,7 @@ class IndiceData(NamedTuple):
 
 def _size(value: Any) -> Any:
     """Frameworks pass NumPy integers and one-element tensors. A traced size stays symbolic."""
-    return value if isinstance(value, int | torch.SymInt) else int(value)
+    return value if isinstance(value, (int, torch.SymInt)) else int(value)
 
 
 class SparseConvTensor:

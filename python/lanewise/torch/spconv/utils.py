@@ -27,11 +27,11 @@ class PointToVoxel:
         self.num_point_features = num_point_features
         self.max_num_voxels = max_num_voxels
         self.max_num_points_per_voxel = max_num_points_per_voxel
+        sizes, bounds = self._grid = list(map(float, vsize_xyz)), list(map(float, coors_range_xyz))
         # These three are in (z, y, x) order, like the indices.
         self.grid_size = list(voxel_grid_shape(vsize_xyz, coors_range_xyz))
-        self.vsize = list(vsize_xyz)[::-1]
-        self.coors_range = [*list(coors_range_xyz)[2::-1], *list(coors_range_xyz)[:2:-1]]
-        self._grid = list(vsize_xyz), list(coors_range_xyz)
+        self.vsize = sizes[::-1]
+        self.coors_range = [*bounds[2::-1], *bounds[:2:-1]]
 
     def __call__(
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False

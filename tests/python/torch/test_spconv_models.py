@@ -1,0 +1,222 @@
+"""Whole models on the drop-in: fusion, tracing, copies, other processes, and the examples."""
+
+import copy
+import os
+import pickle
+import runpy
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from spconv_cases import SHAPE, Calls, UNet, norm, sparse, voxels
+from torch import nn
+from torch.testing import assert_close
+
+from lanewise.torch import spconv
+
+EXAMPLES = Path(__file__).parents[3] / "examples" / "python"
+OPS = torch.ops.lanewise
+
+
+def block():
+    return spconv.SparseSequential(spconv.SubMConv3d(4, 8, 3), norm(8), nn.ReLU()).eval()
+
+
+def apart(model, x):
+    return model[2](model[1](model[0](x).features))
+
+
+def test_fusion_keeps_outputs_and_gradients():
+    model, x = block(), sparse()
+    model[1].bias.data -= 1
+    leaves = (x.features.requires_grad_(), *model.parameters())
+    with Calls() as calls:
+        fused = model(x).features
+    assert calls.count("batch_norm") == calls.count("relu") == 0
+    results = [(out, *torch.autograd.grad(out.square().sum(), leaves)) for out in (fused, apart(model, x))]
+    assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
+def test_a_norm_in_training_is_not_folded():
+    model, x = block(), sparse()
+    model[1].train()
+    assert_close(model(x).features, apart(model, x))
+
+
+def test_weights_changed_through_data_are_never_stale():
+    model, x = block(), sparse()
+    with torch.no_grad():
+        for value in (*model.parameters(), model[1].running_mean, model[1].running_var):
+            before = model(x).features
+            value.data.mul_(1.5)
+            assert not torch.equal(model(x).features, before)
+            assert_close(model(x).features, apart(copy.deepcopy(model), x))
+
+
+@pytest.mark.parametrize("position", [0, 1, 2])
+@pytest.mark.parametrize("kind", ["forward_hook", "forward_pre_hook", "global"])
+def test_a_hook_is_called(position, kind):
+    model, x, seen = block(), sparse(), []
+    expected = model(x).features
+    if kind == "global":
+        register = nn.modules.module.register_module_forward_hook
+    else:
+        register = getattr(model[position], f"register_{kind}")
+    with register(lambda module, *_: seen.append(module)):
+        assert_close(model(x).features, expected)
+    assert model[position] in seen
+
+
+def test_a_subclass_keeps_its_own_forward():
+    class Capped(nn.ReLU):
+        def forward(self, x):
+            return x.clamp(0, 0.1)
+
+    assert spconv.SparseSequential(spconv.SubMConv3d(4, 8, 3), Capped()).eval()(sparse()).features.max() <= 0.1
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_autocast(training):
+    model, inputs = UNet().train(training), voxels(300)
+    expected = model(*inputs)
+    with torch.autocast("cpu", torch.bfloat16):
+        out = model(*inputs)
+    assert out.dtype == torch.bfloat16
+    # Ten layers, each rounded to 8 bits.
+    assert (out - expected).norm() < 10 * 2**-8 * expected.norm()
+    out.sum().backward()
+    assert all(parameter.grad.dtype == torch.float32 for parameter in model.parameters())
+
+
+@pytest.mark.parametrize("rows", [0, 60])
+def test_opcheck(rows):
+    features, indices = voxels(rows)
+    geometry = (indices, SHAPE, 2, [3] * 3, [2] * 3, [1] * 3, [1] * 3, [0] * 3)
+    kernel_map, sites = OPS.conv_map(*geometry, False, False)
+    weight, grad = torch.randn(4, 3, 3, 3, 4), torch.randn(len(sites), 4)
+    x, w, g, scale, bias = (t.clone().requires_grad_() for t in (features, weight, grad, *torch.randn(2, 4)))
+    for op, args in (
+        (OPS.conv_map, (*geometry, False, False)),
+        (OPS.conv_map, (*geometry, True, False, OPS.conv_map(*geometry, True, False)[0])),
+        (OPS.sparse_conv, (x, w, kernel_map, sites, scale, bias, g, True, False)),
+        (OPS.sparse_conv, (g, w, kernel_map, indices, None, bias, None, False, True)),
+        (OPS.sparse_conv_backward, (grad, features, weight, kernel_map, False, [True, False, True])),
+        (OPS.sparse_max_pool, (x, kernel_map, sites)),
+        (OPS.sparse_max_pool_backward, (grad, features, kernel_map)),
+        (OPS.to_dense, (x, indices, SHAPE, 2, True)),
+        (OPS.to_dense_backward, (torch.randn(2, *SHAPE, 4), indices, False)),
+    ):
+        assert set(torch.library.opcheck(op, args).values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_a_compiled_model_takes_scans_of_any_size(training):
+    torch.compiler.reset()
+    model = UNet().train(training)
+    # Batch norm in training asks for the number of rows, which ends a graph.
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=not training):
+        compiled = torch.compile(model, backend="aot_eager", fullgraph=not training)
+        for rows in (60, 200, 17):
+            outs = [run(*voxels(rows, seed=rows)) for run in (compiled, model)]
+            results = [(out, *torch.autograd.grad(out.sum(), list(model.parameters()))) for out in outs]
+            assert_close(*results, rtol=1e-3, atol=1e-3)
+
+
+class Mirrored(nn.Module):
+    """Moves its voxels in place between two layers."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv = spconv.SubMConv3d(4, 4, 3)
+
+    def forward(self, features, indices):
+        x = self.conv(spconv.SparseConvTensor(features, indices.clone(), SHAPE, 2))
+        x.indices[:, 3] = SHAPE[2] - 1 - x.indices[:, 3]
+        return self.conv(x).features
+
+
+def test_a_traced_map_is_never_stale():
+    model, inputs = Mirrored(), voxels(300)
+    expected = model(*inputs)
+    assert_close(torch.compile(model, backend="aot_eager")(*inputs), expected)
+    assert_close(torch.export.export(model, inputs, strict=False).module()(*inputs), expected)
+
+
+def test_export_shares_maps_folds_norms_and_keeps_rows_dynamic():
+    model, rows = UNet().eval(), {0: torch.export.Dim("rows")}
+    program = torch.export.export(model, voxels(), dynamic_shapes=(rows, rows), strict=False)
+    targets = [str(node.target) for node in program.graph.nodes]
+    assert targets.count("lanewise.conv_map.default") == 5
+    assert not any("batch_norm" in target for target in targets)
+    for count in (0, 1, 200):
+        assert_close(program.module()(*voxels(count)), model(*voxels(count)))
+
+
+def test_pickle_and_deepcopy():
+    model, middle = UNet().eval(), spconv.SparseConv3d(4, 4, 3, 2, indice_key="a").requires_grad_(False)(sparse())
+    inverse = spconv.SparseInverseConv3d(4, 4, 3, "a")
+    for clone in (copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))):
+        assert torch.equal(clone(model)(*voxels()), model(*voxels()))
+        assert torch.equal(inverse(clone(middle)).features, inverse(middle).features)
+
+
+def test_forked_workers_after_a_threaded_parent():
+    layer = spconv.SubMConv3d(32, 32, 3).requires_grad_(False)
+
+    def encode(seed):
+        return layer(sparse(8000, 32, (20, 20, 20), seed)).features
+
+    expected = [encode(seed) for seed in range(2)]
+    loader = torch.utils.data.DataLoader(
+        range(2), batch_size=None, collate_fn=encode, num_workers=2, multiprocessing_context="fork", timeout=60
+    )
+    assert_close(list(loader), expected, rtol=0, atol=0)
+
+
+def test_the_alias_serves_what_frameworks_import():
+    script = """
+import lanewise.torch
+lanewise.torch.patch("spconv")
+lanewise.torch.patch("spconv")
+import importlib.util, spconv, spconv.constants, spconv.pytorch.conv
+from spconv.core import ConvAlgo
+from spconv.pytorch.utils import PointToVoxel
+assert float(spconv.__version__[2:]) >= 2.2 and importlib.util.find_spec("spconv")
+spconv.constants.SPCONV_USE_DIRECT_TABLE = False
+import spconv.pytorch as spconv
+assert spconv is lanewise.torch.spconv
+assert isinstance(spconv.SubMConv3d(1, 1, 3, algo=ConvAlgo.Native), spconv.conv.SparseConvolution)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
+def test_centerpoint_builds_four_submanifold_maps():
+    example = runpy.run_path(str(EXAMPLES / "centerpoint.py"))
+    points = example["generated_scan"]()[::8]
+    with torch.no_grad(), Calls() as calls:
+        features = example["CenterPointEncoder"]().eval()(points)
+    assert features.shape == (1, 256, 128, 128)
+    assert (calls.submanifold_maps(), calls.count("lanewise::sparse_conv")) == (4, 21)
+
+
+def test_two_ddp_processes_equal_one_on_both_batches(tmp_path):
+    script, steps = str(EXAMPLES / "train_ddp.py"), 8
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    subprocess.run(
+        [sys.executable, *launch, script, f"--steps={steps}", f"--save={tmp_path / 'ddp.pt'}"],
+        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
+        check=True,
+        timeout=180,
+    )
+    example = runpy.run_path(script)
+    torch.manual_seed(0)
+    model = example["Segmenter"]()
+    losses = example["train"](model, steps, [0, 1], 2)
+    assert losses[-1] < losses[0]
+    assert_close(torch.load(tmp_path / "ddp.pt", weights_only=True), model.state_dict(), rtol=1e-4, atol=1e-4)
