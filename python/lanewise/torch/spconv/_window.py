@@ -69,7 +69,7 @@ class Window(SparseModule):
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         if self.record_voxel_count:
             state_dict.setdefault(prefix + _VOXEL_COUNT, torch.zeros(1, dtype=torch.int32))
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)  # type: ignore[no-untyped-call, unused-ignore]
 
     def _check(self, x: SparseConvTensor) -> None:
         if not isinstance(x, SparseConvTensor):
@@ -147,18 +147,18 @@ class Window(SparseModule):
             data = self._build_map(x)
             out.indices, out.spatial_shape, out._maps = data.out_indices, self._out_shape(x.spatial_shape), {}
             if self.transposed and max(self.dilation) > 1:
-                data = self._crop(data, out)
+                self._crop(data, out)
             if self.record_voxel_count:
                 getattr(self, _VOXEL_COUNT).clamp_(min=out.indices.shape[0])
         if self.indice_key is not None:
             out.indice_dict = {**x.indice_dict, self.indice_key: data}
         return data, out
 
-    def _crop(self, data: IndiceData, out: SparseConvTensor) -> IndiceData:
+    def _crop(self, data: IndiceData, out: SparseConvTensor) -> None:
         """Drops the sites that a dilated transposed layer reaches beyond spconv's smaller grid."""
         for axis, size in enumerate(out.spatial_shape):
             if size < 1:
                 raise ValueError(f"{self._op}: axis {axis} of the output has size {size}, but must have at least 1")
         kept_rows = (out.indices[:, 1:] < out.indices.new_tensor(out.spatial_shape)).all(1).nonzero()[:, 0]
         out.indices = out.indices.index_select(0, kept_rows)
-        return data._replace(kept_rows=kept_rows)
+        data.kept_rows = kept_rows

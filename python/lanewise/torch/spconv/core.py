@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,7 +21,8 @@ class ConvAlgo(Enum):
     MaskSplitImplicitGemm = 2
 
 
-class IndiceData(NamedTuple):
+@dataclass(eq=False)
+class IndiceData:
     """A kernel map, with what it was built from."""
 
     kernel_map: Tensor

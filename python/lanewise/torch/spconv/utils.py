@@ -56,7 +56,7 @@ class PointToVoxel:
         voxels, indices, counts = self(pc, clear_voxels, empty_mean)
         cells = torch.cat([indices, dynamic_voxelize(pc.detach(), *self._grid)]).long()
         _, height, width = self.grid_size
-        keys, cell_ids = ((cells[:, 0] * height + cells[:, 1]) * width + cells[:, 2]).unique(return_inverse=True)
+        keys, cell_ids = torch.unique((cells[:, 0] * height + cells[:, 1]) * width + cells[:, 2], return_inverse=True)
         voxel_ids = torch.full_like(keys, -1)
         voxel_ids[cell_ids[: len(indices)]] = torch.arange(len(indices))
         return voxels, indices, counts, voxel_ids[cell_ids[len(indices) :]]
