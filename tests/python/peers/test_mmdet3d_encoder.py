@@ -23,6 +23,7 @@ def run(backend, folder):
 
         # Its backward pass asks for a CUDA stream that it never uses.
         spconv.pytorch.ops.get_current_stream = lambda: 0
+        torch.set_num_threads(1)  # its gradients move by 5% between one thread and two
     import mmcv
 
     mmcv.__version__ = "2.1.0"  # mmdet3d and mmdet refuse 2.2.0 by its number alone
