@@ -1,16 +1,18 @@
-# One row for each ISA: its folder, the CPU families that have it, and its compiler flags.
+# One row for each ISA: its folder, the CPU families that have it, its compiler flags, and those that add a bf16 dot
+# product.
 isa_table = [
-  ['generic', [host_machine.cpu_family()], []],
-  ['avx2', ['x86_64'], ['-mavx2', '-mfma', '-mf16c']],
-  ['avx512', ['x86_64'], ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mfma', '-mf16c']],
-  ['neon', ['aarch64'], []],
+  ['generic', [host_machine.cpu_family()], [], []],
+  ['avx2', ['x86_64'], ['-mavx2', '-mfma', '-mf16c'], []],
+  ['avx512', ['x86_64'], ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mfma', '-mf16c'], ['-mavx512bf16']],
+  ['neon', ['aarch64'], [], ['-march=armv8.2-a+bf16']],
 ]
 
 integer_kernels = files('kernels/ger.c', 'kernels/table.c')
 float_kernels = integer_kernels + files(
   'kernels/aggregation.c',
   'kernels/aggregation_backward.c',
-  'kernels/conv_storage.c',
+  'kernels/conv_epilogue.c',
+  'kernels/conv_pack.c',
   'kernels/convert.c',
   'kernels/scatter.c',
   'kernels/scatter_backward.c',
@@ -18,12 +20,14 @@ float_kernels = integer_kernels + files(
   'kernels/softmax_backward.c',
   'kernels/voxelize.c',
 )
+# For each storage type, its sources and the macros that select it.
 kernels_by_elem = {
-  'f32': float_kernels + files('kernels/conv.c', 'kernels/conv_backward.c', 'kernels/gather.c'),
-  'f16': float_kernels,
-  'bf16': float_kernels,
-  'i32': integer_kernels,
-  'i16': integer_kernels,
+  'f32': [float_kernels + files('kernels/conv.c', 'kernels/conv_backward.c', 'kernels/gather.c'), ['-DLW_ELEM_F32']],
+  'f16': [float_kernels, ['-DLW_ELEM_F16']],
+  'bf16': [float_kernels, ['-DLW_ELEM_BF16']],
+  'i32': [integer_kernels, ['-DLW_ELEM_I32']],
+  'i16': [integer_kernels, ['-DLW_ELEM_I16']],
+  'dot': [files('kernels/conv.c', 'kernels/conv_pack.c', 'kernels/table_dot.c'), ['-DLW_ELEM_BF16', '-DLW_BF16_DOT']],
 }
 
 driver_sources = files(
@@ -78,7 +82,11 @@ internal = {'gnu_symbol_visibility': 'hidden', 'pic': true}
 # The kernels are unrolled by hand. -O3 would only multiply their copies, and the time to compile them.
 kernel_options = get_option('optimization') == '3' ? ['optimization=2'] : []
 
+# On AArch64, GCC's early scheduler moves a tile's loads up until its sums spill.
+kernel_args = cc.get_id() == 'gcc' ? ['-fno-schedule-insns'] : []
+
 built_isas = []
+built_dots = []
 kernel_libs = {}
 isa_includes = {}
 foreach row : isa_table
@@ -86,13 +94,19 @@ foreach row : isa_table
   if host_machine.cpu_family() not in row[1]
     continue
   endif
-  built_isas += 'X(@0@, @1@)'.format(isa, isa.to_upper())
+  entry = 'X(@0@, @1@)'.format(isa, isa.to_upper())
+  has_dot = row[3] != [] and cc.has_multi_arguments(row[3])
+  built_isas += entry
+  built_dots += has_dot ? [entry] : []
   isa_includes += {isa: include_directories(isa)}
   libs = []
-  foreach elem, sources : kernels_by_elem
+  foreach elem, kernels : kernels_by_elem
+    if elem == 'dot' and not has_dot
+      continue
+    endif
     libs += static_library(
-      f'kernels-@isa@-@elem@', sources,
-      c_args: row[2] + [f'-DLW_ISA=@isa@', f'-DLW_ELEM=@elem@', '-DLW_ELEM_' + elem.to_upper()],
+      f'kernels-@isa@-@elem@', kernels[0],
+      c_args: kernel_args + row[2] + (elem == 'dot' ? row[3] : []) + [f'-DLW_ISA=@isa@', f'-DLW_ELEM=@elem@'] + kernels[1],
       include_directories: [src_include, isa_includes[isa]],
       override_options: kernel_options,
       kwargs: internal,
@@ -103,7 +117,7 @@ endforeach
 
 configure_file(
   input: 'config.h.in', output: 'config.h',
-  configuration: {'version': meson.project_version(), 'isas': ' '.join(built_isas)},
+  configuration: {'version': meson.project_version(), 'isas': ' '.join(built_isas), 'dots': ' '.join(built_dots)},
 )
 drivers = static_library('drivers', driver_sources, include_directories: src_include, kwargs: internal)
 

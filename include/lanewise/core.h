@@ -2,16 +2,22 @@
  *
  * Every operator follows these conventions.
  *
- * Arguments  come in a struct whose first member, `size`, is its sizeof. Zero the rest and set what you need. Members
- *            are only ever appended, and a zero one keeps the earlier behaviour.
- * Arrays     are row-major and need only their element's alignment. An empty array may be NULL. Any count may be zero.
- * Strides    count elements from one row to the next, and 0 means contiguous. They may be negative: the pointer always
- *            addresses logical element 0. An output may not overlap itself or another argument, unless it says so.
- * Workspace  is scratch memory of any alignment, for one call at a time. lw_<operator>_workspace_size() tells how much
- *            a call needs with that context. It looks at sizes, types, which pointers are NULL and a map's header,
- * never at an array. Errors     are a status plus lw_last_error(). A refused call leaves its outputs untouched. No
- * operator allocates, prints or aborts. Results    are bit-identical from run to run and for any number of threads.
- * ISAs may differ by rounding. */
+ * Arguments come in a struct whose first member, `size`, is its sizeof. Zero the rest and set what you need. Members
+ * are only ever appended, and a zero one keeps the earlier behaviour.
+ *
+ * Arrays are row-major and need only their element's alignment. An empty array may be NULL. Any count may be zero.
+ *
+ * Strides count elements from one row to the next, and 0 means contiguous. They may be negative: the pointer always
+ * addresses logical element 0. An output may not overlap itself or another argument, unless it says so.
+ *
+ * The workspace is scratch memory of any alignment, for one call at a time. lw_<operator>_workspace_size() tells how
+ * much a call needs with that context. It looks at sizes, types, which pointers are NULL and the header of a map or a
+ * packed weight, never at an array.
+ *
+ * Errors are a status plus lw_last_error(). A refused call leaves its outputs untouched. No operator allocates, prints
+ * or aborts.
+ *
+ * Results are bit-identical from run to run and for any number of threads. ISAs may differ by rounding. */
 #ifndef LANEWISE_CORE_H
 #define LANEWISE_CORE_H
 

@@ -7,4 +7,11 @@
 #define TILE_ROWS(vecs) ((vecs) <= 2 ? 8 : 6)
 #define TILE_MAX_ROWS 8
 
+#ifdef LW_BF16_DOT
+LW_INLINE vec tile_dot(vec right, vec left, vec sum)
+{
+    return _mm512_dpbf16_ps(sum, (__m512bh)right, (__m512bh)left);
+}
+#endif
+
 #endif

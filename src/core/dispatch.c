@@ -24,8 +24,15 @@ static const char *const isa_names[NUM_ISAS] = {
 LW_BUILT_ISAS(DECLARE_TABLES)
 static const lw_kernels *const tables[NUM_ISAS][NUM_DTYPES] = {LW_BUILT_ISAS(LIST_TABLES)};
 
+/* LW_BUILT_DOTS(X) lists, in the same way, those that were also compiled with a bf16 dot product. */
+#define DECLARE_DOT(isa, ISA) extern const lw_multiplier lw_multiplier_##isa##_dot;
+#define LIST_DOT(isa, ISA) [LW_ISA_##ISA] = &lw_multiplier_##isa##_dot,
+LW_BUILT_DOTS(DECLARE_DOT)
+static const lw_multiplier *const dots[NUM_ISAS] = {NULL, LW_BUILT_DOTS(LIST_DOT)};
+
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static uint32_t available; /* bit `isa` */
+static bool has_dot;
 static char warning[160];
 
 static uint32_t up_to(lw_isa isa)
@@ -40,7 +47,9 @@ static lw_isa highest(uint32_t isas)
 
 static void choose(void)
 {
-    available = lw_cpu_isas();
+    const uint32_t found = lw_cpu_isas();
+    available = found & ~(uint32_t)LW_CPU_BF16_DOT;
+    has_dot = found & LW_CPU_BF16_DOT;
     const char *wanted = getenv("LANEWISE_ISA");
     if (!wanted || !*wanted)
         return;
@@ -71,6 +80,11 @@ lw_isa lw_best_isa(lw_isa cap)
 const lw_kernels *lw_kernels_for(lw_isa isa, lw_dtype dtype)
 {
     return tables[isa][dtype];
+}
+
+const lw_multiplier *lw_multiplier_for(lw_isa isa, lw_dtype dtype, int64_t depth)
+{
+    return dtype == LW_BFLOAT16 && depth % 2 == 0 && has_dot && dots[isa] ? dots[isa] : &tables[isa][dtype]->multiplier;
 }
 
 const char *lw_version(void)

@@ -3,36 +3,61 @@
  * weights stream by in order, which the hardware prefetches. */
 #include "kernels/multiply.h"
 
-/* Far enough for a row to arrive from the last-level cache when tiles are short. */
-enum { LOOKAHEAD_PAIRS = 16 };
+enum {
+    /* Addresses are worked out for this many pairs at a time, in a loop of their own, which keeps the tiles' loop short
+     * of integer work. Every tile height divides it. */
+    BATCH_PAIRS = 120,
+    /* Far enough for a row to arrive from the last-level cache when tiles are short. */
+    LOOKAHEAD_PAIRS = 16,
+};
 
-LW_INLINE void convolve_rows(const lw_tap_job *job, int64_t first_column, int64_t end_column, int vecs, int64_t first,
-                             int present, int rows)
+typedef struct batch {
+    const char *inputs[BATCH_PAIRS + LOOKAHEAD_PAIRS + TILE_MAX_ROWS];
+    float *sums[BATCH_PAIRS + TILE_MAX_ROWS];
+    int64_t count;
+} batch;
+
+/* The rows of a last tile that has no pairs for them add into the spare row of the sums. */
+LW_NOINLINE void find_rows(batch *restrict rows, const lw_tap_job *job, int64_t first)
 {
-    tile t = {.rows = rows, .vecs = vecs};
-    FOR_UNROLLED(r, rows) {
-        const lw_pair pair = job->pairs[first + (r < present ? r : 0)];
-        t.left[r] = job->features + pair.input * job->features_stride;
-        t.sums[r] = job->sums + (r < present ? pair.rank - job->first_rank : -1) * job->sums_stride;
+    const lw_pair *pairs = job->pairs + first;
+    const int64_t count = rows->count = lw_min(BATCH_PAIRS, job->count - first), last = job->readable - first - 1;
+    const uintptr_t row_bytes = (uintptr_t)job->sums_stride * sizeof(float);
+    const uintptr_t origin = (uintptr_t)job->sums - (uintptr_t)job->first_rank * row_bytes;
+    for (int64_t p = 0; p < count; p++) {
+        rows->inputs[p] = job->features + pairs[p].input * job->features_step_bytes;
+        rows->sums[p] = (float *)(origin + (uintptr_t)pairs[p].rank * row_bytes);
     }
-
-    const lw_pair *ahead = job->pairs + lw_min(first + LOOKAHEAD_PAIRS, job->readable - rows);
-    if (present == rows)
-        for (int64_t line = 0; line < job->depth; line += LW_CACHE_LINE / sizeof(float))
-            FOR_UNROLLED(r, rows)
-                __builtin_prefetch(job->features + ahead[r].input * job->features_stride + line);
-
-    for (int64_t column = first_column; column < end_column; column += vecs * VEC_LANES)
-        multiply_tile(&t, 1, job->weights + column * job->depth, job->depth, column);
+    for (int64_t p = count; p < count + LOOKAHEAD_PAIRS + TILE_MAX_ROWS; p++)
+        rows->inputs[p] = job->features + pairs[lw_min(p, last)].input * job->features_step_bytes;
+    for (int64_t p = count; p < count + TILE_MAX_ROWS; p++)
+        rows->sums[p] = job->sums - job->sums_stride;
 }
 
-LW_INLINE void convolve_panels(const lw_tap_job *job, int64_t first_column, int64_t end_column, int vecs)
+LW_INLINE void convolve_rows(const batch *all, const float *weights, int64_t depth, int64_t first_column,
+                             int64_t end_column, int vecs, int64_t first, int rows)
 {
-    FOR_EACH_TILE(job->count, vecs, convolve_rows, job, first_column, end_column, vecs);
+    const tile t = {all->inputs + first, all->sums + first, rows, vecs, true};
+    for (int64_t line = 0; line < depth * 4; line += LW_CACHE_LINE)
+        FOR_UNROLLED(r, rows)
+            __builtin_prefetch(t.left[LOOKAHEAD_PAIRS + r] + line);
+    for (int64_t column = first_column; column < end_column; column += vecs * VEC_LANES)
+        multiply_tile(&t, 1, weights + column * depth, depth, column);
 }
 
-void ISA_KERNEL(convolve)(const lw_tap_job *shared)
+LW_INLINE void convolve_panels(const batch *all, const lw_tap_job *job, int64_t first_column, int64_t end_column,
+                               int vecs)
+{
+    const int64_t count = all->count;
+    FOR_EACH_TILE(count, vecs, convolve_rows, all, job->weights, job->depth, first_column, end_column, vecs);
+}
+
+void KERNEL(convolve)(const lw_tap_job *shared)
 {
     const lw_tap_job job = *shared;
-    FOR_EACH_PANEL_WIDTH(job.sums_stride, convolve_panels, &job);
+    batch rows;
+    for (int64_t first = 0; first < job.count; first += BATCH_PAIRS) {
+        find_rows(&rows, &job, first);
+        FOR_EACH_PANEL_WIDTH(job.sums_stride, convolve_panels, &rows, &job);
+    }
 }

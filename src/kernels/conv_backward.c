@@ -43,13 +43,15 @@ LW_NOINLINE void gather_side(const lw_outer_job *shared, const lw_pair_side *sha
 }
 
 LW_INLINE void outer_rows(const lw_outer_job *job, int64_t first_column, int64_t end_column, int vecs, int64_t first,
-                          int present, int rows)
+                          int rows)
 {
-    tile t = {.rows = rows, .vecs = vecs};
+    const char *left[TILE_MAX_ROWS];
+    float *sums[TILE_MAX_ROWS];
     FOR_UNROLLED(r, rows) {
-        t.left[r] = job->gathered_grad + first + r;
-        t.sums[r] = job->sums + (r < present ? first + r : -1) * job->sums_stride;
+        left[r] = (const char *)(job->gathered_grad + first + r);
+        sums[r] = job->sums + (first + r < job->grad.channels ? first + r : -1) * job->sums_stride;
     }
+    const tile t = {left, sums, rows, vecs, false};
     for (int64_t column = first_column; column < end_column; column += vecs * VEC_LANES)
         multiply_tile(&t, job->gathered_grad_stride, job->gathered_features + column * job->count, job->count, column);
 }

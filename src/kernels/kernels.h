@@ -139,15 +139,15 @@ typedef struct lw_pixel_job {
 /* Adds one pixel's visits to its gradient. */
 typedef void lw_pixel_gradient_fn(float *sums, const lw_pixel_job *job, const lw_visit *visits, int64_t count);
 
-/* conv.c, conv_storage.c and conv_backward.c. Their sums are fp32, in rows that are padded to whole vectors, and have a
- * spare row before the first. */
+/* conv.c, conv_pack.c, conv_epilogue.c and conv_backward.c. Their sums are fp32, in rows that are padded to whole
+ * vectors, and have a spare row before the first. */
 
 /* An output reads row `input` at some tap. ops/map.h says what a rank is. */
 typedef struct lw_pair {
     int32_t input, rank;
 } lw_pair;
 
-/* One tap's weights as a [depth, columns] matrix. */
+/* One tap's weights as a [depth, columns] matrix. Here and in lw_tap_job, depth counts the words of multiply.h. */
 typedef struct lw_pack_job {
     const void *weights;
     int64_t depth, columns, depth_stride, column_stride;
@@ -159,14 +159,21 @@ typedef struct lw_tap_job {
     const lw_pair *pairs;
     int64_t count;
     int64_t readable; /* pairs, at least `count`; those past it are only prefetched for */
-    const float *features;
-    int64_t features_stride, depth;
+    const char *features;
+    int64_t features_step_bytes, depth;
     const float *weights; /* packed */
     float *sums;          /* row 0 is first_rank's */
     int64_t sums_stride, first_rank;
 } lw_tap_job;
 
 typedef void lw_convolve_fn(const lw_tap_job *job);
+
+/* A layout of weights, and the kernel that reads it. */
+typedef struct lw_multiplier {
+    lw_pack_fn *pack;
+    lw_convolve_fn *convolve;
+    int64_t per_word; /* 1: the features must be fp32; 2: they must be bf16, and an even number */
+} lw_multiplier;
 
 typedef struct lw_epilogue_job {
     const float *sums; /* row 0 is first_rank's */
@@ -237,8 +244,7 @@ typedef struct lw_kernels {
     lw_reduce_fn *collect;
     lw_sample_gradient_fn *sample_gradient;
     lw_pixel_gradient_fn *pixel_gradient;
-    lw_pack_fn *pack;
-    lw_convolve_fn *convolve;
+    lw_multiplier multiplier;
     lw_epilogue_fn *epilogue;
     lw_outer_fn *outer;
     lw_sum_rows_fn *sum_rows;

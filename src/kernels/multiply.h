@@ -3,6 +3,9 @@
  * The left rows and the sums are reached through pointers, so they can be anywhere. The right side is in panels:
  * [columns / PANEL_LANES][depth][PANEL_LANES], with the columns padded to whole vectors and the last panel narrower.
  *
+ * Both sides are 32-bit words. A word is one fp32, or where LW_BF16_DOT is defined, two bf16 that are next to each
+ * other in depth; a row of those need not be aligned to a word.
+ *
  * A tile starts from zero and is added to the sums at its end, row by row. So two rows may share their sums, and a
  * result does not depend on which rows happened to share a tile. */
 #ifndef LW_KERNELS_MULTIPLY_H
@@ -14,9 +17,10 @@
 enum { PANEL_LANES = TILE_VECS * VEC_LANES };
 
 typedef struct tile {
-    const float *left[TILE_MAX_ROWS];
-    float *sums[TILE_MAX_ROWS];
-    int rows, vecs; /* constants */
+    const char *const *left; /* [rows] */
+    float *const *sums;      /* [rows] */
+    int rows, vecs;          /* constants */
+    bool consecutive;        /* a constant too: `step` is 1 */
 } tile;
 
 LW_INLINE int64_t padded_lanes(int64_t columns)
@@ -24,17 +28,48 @@ LW_INLINE int64_t padded_lanes(int64_t columns)
     return lw_round_up(columns, VEC_LANES);
 }
 
-LW_INLINE void multiply_step(const tile *t, vec products[][TILE_VECS], int64_t offset, const float *right)
+LW_INLINE vec multiply_add(vec right, vec left, vec sum)
+{
+#ifdef LW_BF16_DOT
+    return tile_dot(right, left, sum);
+#else
+    return vec_fma(right, left, sum);
+#endif
+}
+
+LW_INLINE void multiply_step(const tile *t, vec products[][TILE_VECS], const char *const *ends, int64_t offset,
+                             const float *right)
 {
     vec columns[TILE_VECS];
     FOR_UNROLLED(v, t->vecs)
         columns[v] = vec_load(right + v * VEC_LANES, VEC_LANES);
     FOR_UNROLLED(r, t->rows) {
-        const vec factor = vec_set(t->left[r][offset]);
-        FOR_UNROLLED(v, t->vecs)
-            products[r][v] = vec_fma(columns[v], factor, products[r][v]);
+        const vec factor = vec_load_broadcast(ends[r] + offset);
+        FOR_UNROLLED(v, t->vecs) {
+            products[r][v] = multiply_add(columns[v], factor, products[r][v]);
+        }
     }
 }
+
+#ifdef TILE_BY_LANE
+/* Where one lane of a register can be a factor, one load of each row serves VEC_LANES steps. */
+LW_INLINE void multiply_lanes(const tile *t, vec products[][TILE_VECS], const char *const *ends, int64_t offset,
+                              const float *right)
+{
+    vec factors[TILE_MAX_ROWS];
+    FOR_UNROLLED(r, t->rows)
+        factors[r] = vec_load_bytes(ends[r] + offset, VEC_BYTES);
+    FOR_UNROLLED(lane, VEC_LANES) {
+        vec columns[TILE_VECS];
+        FOR_UNROLLED(v, t->vecs)
+            columns[v] = vec_load(right + (lane * t->vecs + v) * VEC_LANES, VEC_LANES);
+        FOR_UNROLLED(v, t->vecs)
+            FOR_UNROLLED(r, t->rows) {
+                products[r][v] = tile_multiply_lane(columns[v], factors[r], lane, products[r][v]);
+            }
+    }
+}
+#endif
 
 /* One panel, whose first column is `column`. */
 LW_INLINE void multiply_tile(const tile *t, int64_t step, const float *right, int64_t depth, int64_t column)
@@ -45,11 +80,22 @@ LW_INLINE void multiply_tile(const tile *t, int64_t step, const float *right, in
         FOR_UNROLLED(v, t->vecs)
             products[r][v] = vec_zero();
 
-            /* Unrolled late, by the compiler: copies made in the source get registers of their own, and some sums
-             * spill. */
+    /* Offsets count up to 0 from the rows' ends, so one register is every row's index and the loop's test. */
+    const char *ends[TILE_MAX_ROWS];
+    FOR_UNROLLED(r, t->rows) {
+        ends[r] = t->left[r] + depth * step * 4;
+        __asm__("" : "+r"(ends[r]));
+    }
+    int64_t offset = -depth * step * 4;
+#ifdef TILE_BY_LANE
+    for (; t->consecutive && offset <= -VEC_BYTES; offset += VEC_BYTES, right += VEC_LANES * width)
+        multiply_lanes(t, products, ends, offset, right);
+#else
+    /* Unrolled late, by the compiler: copies made in the source get registers of their own, and some sums spill. */
 #pragma GCC unroll 4
-    for (int64_t k = 0; k < depth; k++)
-        multiply_step(t, products, k * step, right + k * width);
+#endif
+    for (; offset; offset += step * 4, right += width)
+        multiply_step(t, products, ends, offset, right);
 
     FOR_UNROLLED(r, t->rows) {
         FOR_UNROLLED(v, t->vecs) {
@@ -59,20 +105,17 @@ LW_INLINE void multiply_tile(const tile *t, int64_t step, const float *right, in
     }
 }
 
-/* Calls function(..., first row, rows present, tile rows) over `count` rows. The last tile is the smallest that holds
- * what is left; the function points its spare rows at a row of sums that nobody reads. */
-#define FOR_EACH_TILE(count, vecs, function, ...)                                            \
-    do {                                                                                     \
-        int64_t first_ = 0;                                                                  \
-        for (; first_ + TILE_ROWS(vecs) <= (count); first_ += TILE_ROWS(vecs))               \
-            function(__VA_ARGS__, first_, TILE_ROWS(vecs), TILE_ROWS(vecs));                 \
-        const int left_ = (int)((count)-first_);                                             \
-        if (left_ > 4)                                                                       \
-            function(__VA_ARGS__, first_, left_, TILE_ROWS(vecs));                           \
-        else if (left_ > 2)                                                                  \
-            function(__VA_ARGS__, first_, left_, TILE_ROWS(vecs) < 4 ? TILE_ROWS(vecs) : 4); \
-        else if (left_ > 0)                                                                  \
-            function(__VA_ARGS__, first_, left_, 2);                                         \
+/* Calls function(..., first row, tile rows) over `count` rows. The last tile is the smallest that holds what is left,
+ * so it may have rows to spare. */
+#define FOR_EACH_TILE(count, vecs, function, ...)                                          \
+    do {                                                                                   \
+        int64_t first_ = 0;                                                                \
+        for (; (count)-first_ > lw_min(TILE_ROWS(vecs) - 1, 4); first_ += TILE_ROWS(vecs)) \
+            function(__VA_ARGS__, first_, TILE_ROWS(vecs));                                \
+        if (TILE_ROWS(vecs) > 3 && (count)-first_ > 2)                                     \
+            function(__VA_ARGS__, first_, 4);                                              \
+        else if ((count) > first_)                                                         \
+            function(__VA_ARGS__, first_, 2);                                              \
     } while (0)
 
 /* Calls function(..., first column, end column, vecs) for the whole panels, and again for a narrower last one. */

@@ -27,7 +27,11 @@ lw_reduce_fn KERNEL(collect);
 lw_sample_gradient_fn KERNEL(sample_gradient);
 lw_pixel_gradient_fn KERNEL(pixel_gradient);
 lw_pack_fn KERNEL(pack);
+#ifdef LW_BF16_DOT
+lw_convolve_fn KERNEL(convolve);
+#else
 lw_convolve_fn ISA_KERNEL(convolve);
+#endif
 lw_epilogue_fn KERNEL(epilogue);
 lw_outer_fn ISA_KERNEL(outer);
 lw_sum_rows_fn ISA_KERNEL(sum_rows);

@@ -3,6 +3,7 @@
 typedef struct conv_plan {
     lw_sparse_conv_args args;
     lw_layer layer;
+    lw_rows features;
     lw_product product;
     lw_array weights;
     float *packed; /* room to pack plain weights in */
@@ -24,12 +25,15 @@ static lw_status plan_conv(lw_call *call, const lw_sparse_conv_args *user, conv_
     lw_default_stride(&args->out_stride, args->out_channels);
     lw_set_workspace(call, args->workspace, args->workspace_bytes);
 
+    const lw_weight_shape shape = lw_layer_weights(&plan->layer, false);
+    const lw_multiplier *multiplier = lw_weight_multiplier(call, shape);
+    plan->features = (lw_rows){args->features, args->num_inputs, args->in_channels, args->features_stride, args->dtype};
     plan->product = (lw_product){
         .map = &plan->layer.map,
         .reversed = args->inverse,
         .kernels = lw_call_kernels(call, args->dtype),
-        .features = lw_plan_float_rows(call, args->features, args->num_inputs, args->in_channels, args->features_stride,
-                                       args->dtype),
+        .multiplier = multiplier,
+        .features = multiplier->per_word == 1 ? lw_plan_float_rows(call, plan->features) : plan->features,
         .epilogue = {.channels = args->out_channels,
                      .scale = args->scale,
                      .bias = args->bias,
@@ -44,9 +48,8 @@ static lw_status plan_conv(lw_call *call, const lw_sparse_conv_args *user, conv_
         return lw_open_packed_weight(call, &plan->layer, args->packed_weight, args->packed_weight_bytes,
                                      &plan->product.weights, &plan->weights);
 
-    const lw_weight_shape shape = lw_layer_weights(&plan->layer, false);
     plan->weights = lw_weight_array(args->weight ? "weight" : "weight (or packed_weight)", args->weight, shape, LW_IN);
-    plan->product.weights = plan->packed = lw_take(call, lw_packed_floats(call, shape), sizeof(float));
+    plan->product.weights = plan->packed = lw_take(call, lw_packed_words(call, shape), sizeof(float));
     return LW_OK;
 }
 
@@ -80,7 +83,7 @@ lw_status lw_sparse_conv(const lw_context *context, const lw_sparse_conv_args *u
 
     if (!args->packed_weight)
         lw_pack_taps(&call, lw_layer_weights(&plan.layer, false), args->weight, plan.packed);
-    lw_fill_float_rows(&call, &plan.product.features);
+    lw_fill_float_rows(&call, plan.product.features, plan.features);
     lw_run_product(&call, &plan.product);
     return LW_OK;
 }

@@ -16,25 +16,24 @@ typedef struct lw_layer {
 
 lw_status lw_check_layer(const lw_call *call, lw_layer *layer, const void *map, int64_t map_bytes);
 
-/* Rows that the kernels can read as fp32: the caller's own, or a converted copy. */
-typedef struct lw_float_rows {
-    const float *rows;
-    int64_t stride;
-    const void *source;
-    int64_t count, channels, source_stride;
+/* A matrix as the caller stores it, or a copy of one in fp32. */
+typedef struct lw_rows {
+    const void *data;
+    int64_t count, channels, stride;
     lw_dtype dtype;
-} lw_float_rows;
+} lw_rows;
 
-lw_float_rows lw_plan_float_rows(lw_call *call, const void *rows, int64_t count, int64_t channels, int64_t stride,
-                                 lw_dtype dtype);
-void lw_fill_float_rows(const lw_call *call, const lw_float_rows *rows);
+/* Takes room for an fp32 copy, unless the rows are fp32 already. */
+lw_rows lw_plan_float_rows(lw_call *call, lw_rows rows);
+void lw_fill_float_rows(const lw_call *call, lw_rows copy, lw_rows rows);
 
 typedef struct lw_product {
     /* Set by the driver. */
     const lw_map *map;
     bool reversed; /* from the map's outputs to its inputs */
     const lw_kernels *kernels;
-    lw_float_rows features;
+    const lw_multiplier *multiplier;
+    lw_rows features;         /* of the type that the multiplier takes */
     const float *weights;     /* packed */
     lw_epilogue_job epilogue; /* but for the sums and their ranks */
 

@@ -12,7 +12,8 @@ typedef struct backward_plan {
     lw_sparse_conv_backward_args args;
     lw_layer layer;
     const lw_kernels *kernels;
-    lw_float_rows grad, features;
+    lw_rows given_grad, given_features;
+    lw_rows grad, features; /* in fp32 */
 
     lw_product product;
     float *packed;
@@ -35,12 +36,15 @@ static int64_t segment_length(int64_t total)
 static void plan_feature_gradient(lw_call *call, backward_plan *plan)
 {
     const lw_sparse_conv_backward_args *args = &plan->args;
-    plan->packed = lw_take(call, lw_packed_floats(call, lw_layer_weights(&plan->layer, true)), sizeof(float));
+    const lw_weight_shape shape = lw_layer_weights(&plan->layer, true);
+    const lw_multiplier *multiplier = lw_weight_multiplier(call, shape);
+    plan->packed = lw_take(call, lw_packed_words(call, shape), sizeof(float));
     plan->product = (lw_product){
         .map = &plan->layer.map,
         .reversed = !args->inverse,
         .kernels = plan->kernels,
-        .features = plan->grad,
+        .multiplier = multiplier,
+        .features = multiplier->per_word == 1 ? plan->grad : plan->given_grad,
         .weights = plan->packed,
         .epilogue = {.channels = args->in_channels,
                      .out = args->grad_features,
@@ -53,8 +57,9 @@ static void plan_weight_gradient(lw_call *call, backward_plan *plan)
 {
     const lw_sparse_conv_backward_args *args = &plan->args;
     const lw_conv_map_info *info = &plan->layer.map.info;
-    plan->features = lw_plan_float_rows(call, args->features, args->num_inputs, args->in_channels,
-                                        args->features_stride, args->dtype);
+    plan->given_features =
+        (lw_rows){args->features, args->num_inputs, args->in_channels, args->features_stride, args->dtype};
+    plan->features = lw_plan_float_rows(call, plan->given_features);
     plan->segment_pairs = segment_length(info->num_pairs);
     plan->sums_stride = lw_round_up(args->in_channels, plan->kernels->lanes);
     plan->partial_floats = (1 + args->out_channels) * plan->sums_stride;
@@ -82,8 +87,9 @@ static lw_status plan_backward(lw_call *call, const lw_sparse_conv_backward_args
     lw_set_workspace(call, args->workspace, args->workspace_bytes);
 
     plan->kernels = lw_call_kernels(call, args->dtype);
-    plan->grad = lw_plan_float_rows(call, args->grad_out, args->num_outputs, args->out_channels, args->grad_out_stride,
-                                    args->dtype);
+    plan->given_grad =
+        (lw_rows){args->grad_out, args->num_outputs, args->out_channels, args->grad_out_stride, args->dtype};
+    plan->grad = lw_plan_float_rows(call, plan->given_grad);
     if (args->grad_features)
         plan_feature_gradient(call, plan);
     if (args->grad_weight)
@@ -105,8 +111,8 @@ static void multiply_segment(const void *shared, int64_t segment, int32_t slot)
     const int64_t end = lw_min(first + plan->segment_pairs, map->tap_starts[tap + 1]);
     float *partial = plan->partials + segment * plan->partial_floats;
     lw_outer_job job = {
-        .grad = {plan->grad.rows, plan->grad.stride, plan->grad.channels, map->row_of_rank, !plan->args.inverse},
-        .features = {plan->features.rows, plan->features.stride, plan->features.channels, map->row_of_rank,
+        .grad = {plan->grad.data, plan->grad.stride, plan->grad.channels, map->row_of_rank, !plan->args.inverse},
+        .features = {plan->features.data, plan->features.stride, plan->features.channels, map->row_of_rank,
                      plan->args.inverse},
         .gathered_grad = lw_scratch_of(plan->gathered_grad, slot),
         .gathered_features = lw_scratch_of(plan->gathered_features, slot),
@@ -152,7 +158,7 @@ static void run_weight_gradient(const lw_call *call, const backward_plan *plan)
             (int32_t)lw_ceil_div(map->tap_starts[tap + 1] - map->tap_starts[tap], plan->segment_pairs);
     plan->tap_segments[taps] = lw_sizes_to_starts(plan->tap_segments, taps);
 
-    lw_fill_float_rows(call, &plan->features);
+    lw_fill_float_rows(call, plan->features, plan->given_features);
     lw_run_tiles(call, plan->slots, plan->tap_segments[taps], multiply_segment, plan);
     lw_run_ranges(call, plan->args.out_channels * taps, plan->sums_stride * 16, combine_segments, plan);
 }
@@ -160,11 +166,12 @@ static void run_weight_gradient(const lw_call *call, const backward_plan *plan)
 static void sum_bias_segments(const void *shared, int64_t first, int64_t count)
 {
     const backward_plan *plan = shared;
-    const lw_float_rows *grad = &plan->grad;
+    const lw_rows *grad = &plan->grad;
     for (int64_t segment = first; segment < first + count; segment++) {
         const int64_t row = segment * plan->segment_rows;
-        plan->kernels->sum_rows(plan->bias_partials + segment * grad->channels, grad->rows + row * grad->stride,
-                                grad->stride, lw_min(plan->segment_rows, grad->count - row), grad->channels);
+        plan->kernels->sum_rows(plan->bias_partials + segment * grad->channels,
+                                (const float *)grad->data + row * grad->stride, grad->stride,
+                                lw_min(plan->segment_rows, grad->count - row), grad->channels);
     }
 }
 
@@ -207,7 +214,7 @@ lw_status lw_sparse_conv_backward(const lw_context *context, const lw_sparse_con
     };
     LW_TRY(lw_check_arrays(&call, arrays, LW_COUNT(arrays)));
 
-    lw_fill_float_rows(&call, &plan.grad);
+    lw_fill_float_rows(&call, plan.grad, plan.given_grad);
     if (args->grad_features) {
         lw_pack_taps(&call, shape, args->weight, plan.packed);
         lw_run_product(&call, &plan.product);

@@ -4,7 +4,7 @@
 
 enum {
     TILE_BYTES = 256 << 10, /* half of a small second-level cache */
-    MAX_TILE_ROWS = 2048,
+    MAX_TILE_ROWS = 768,
     TILES_PER_TASK = 6, /* so that none is left waiting long for the last */
 };
 
@@ -29,35 +29,35 @@ lw_status lw_check_layer(const lw_call *call, lw_layer *layer, const void *map, 
     return check_kernel_size(call, layer->kernel_size, layer->map.info.kernel_size);
 }
 
-lw_float_rows lw_plan_float_rows(lw_call *call, const void *rows, int64_t count, int64_t channels, int64_t stride,
-                                 lw_dtype dtype)
+lw_rows lw_plan_float_rows(lw_call *call, lw_rows rows)
 {
-    if (dtype == LW_FLOAT32)
-        return (lw_float_rows){rows, stride, rows, count, channels, stride, dtype};
-    return (lw_float_rows){
-        lw_take(call, count * channels, sizeof(float)), channels, rows, count, channels, stride, dtype};
+    if (rows.dtype == LW_FLOAT32)
+        return rows;
+    return (lw_rows){lw_take(call, rows.count * rows.channels, sizeof(float)), rows.count, rows.channels, rows.channels,
+                     LW_FLOAT32};
 }
 
 typedef struct conversion {
-    const lw_float_rows *rows;
+    float *to;
+    lw_rows from;
     lw_to_float_fn *to_float;
 } conversion;
 
 static void convert_range(const void *shared, int64_t first, int64_t count)
 {
     const conversion *job = shared;
-    const lw_float_rows *rows = job->rows;
-    const int64_t at_once = rows->source_stride == rows->channels ? count : 1;
+    const lw_rows *from = &job->from;
+    const int64_t at_once = from->stride == from->channels ? count : 1;
     for (int64_t i = first; i < first + count; i += at_once)
-        job->to_float((float *)rows->rows + i * rows->channels,
-                      lw_at(rows->source, i * rows->source_stride, rows->dtype), at_once * rows->channels);
+        job->to_float(job->to + i * from->channels, lw_at(from->data, i * from->stride, from->dtype),
+                      at_once * from->channels);
 }
 
-void lw_fill_float_rows(const lw_call *call, const lw_float_rows *rows)
+void lw_fill_float_rows(const lw_call *call, lw_rows copy, lw_rows rows)
 {
-    const conversion job = {rows, lw_call_kernels(call, rows->dtype)->to_float};
-    if (rows->dtype != LW_FLOAT32)
-        lw_run_ranges(call, rows->count, rows->channels * 4, convert_range, &job);
+    const conversion job = {(float *)copy.data, rows, lw_call_kernels(call, rows.dtype)->to_float};
+    if (copy.dtype != rows.dtype)
+        lw_run_ranges(call, rows.count, rows.channels * 4, convert_range, &job);
 }
 
 /* Without repeated coordinates, a submanifold map read backwards is itself with the taps mirrored. */
@@ -122,9 +122,9 @@ static void run_tile(const void *shared, int64_t tile, int32_t slot)
     float *scratch = lw_scratch_of(product->sums, slot);
     memset(scratch, 0, (size_t)((1 + rows) * product->sums_stride) * sizeof *scratch);
 
-    lw_tap_job job = {.features = product->features.rows,
-                      .features_stride = product->features.stride,
-                      .depth = product->features.channels,
+    lw_tap_job job = {.features = product->features.data,
+                      .features_step_bytes = lw_mul(product->features.stride, lw_dtype_bytes(product->features.dtype)),
+                      .depth = product->features.channels / product->multiplier->per_word,
                       .sums = scratch + product->sums_stride,
                       .sums_stride = product->sums_stride,
                       .first_rank = first_rank};
@@ -140,7 +140,7 @@ static void run_tile(const void *shared, int64_t tile, int32_t slot)
         job.readable = starts[granules] - starts[first];
         job.weights = product->weights + (mirrored ? map->info.taps - 1 - tap : tap) * job.depth * job.sums_stride;
         if (job.count)
-            product->kernels->convolve(&job);
+            product->multiplier->convolve(&job);
     }
 
     lw_epilogue_job epilogue = product->epilogue;

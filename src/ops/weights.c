@@ -1,5 +1,7 @@
 #include "ops/weights.h"
 
+#include "core/dispatch.h"
+
 /* "lwwgt" and the layout's version. */
 static const uint64_t MAGIC = 0x010000746777776C;
 
@@ -20,45 +22,55 @@ static uint64_t header_checksum(const packed_header *header)
     return lw_checksum(&header->magic, sizeof *header - sizeof header->checksum);
 }
 
-static lw_pack_job tap_matrix(lw_weight_shape shape, const void *weight)
+const lw_multiplier *lw_weight_multiplier(const lw_call *call, lw_weight_shape shape)
 {
-    const int64_t out_stride = shape.taps * shape.in_channels;
-    return shape.transposed ? (lw_pack_job){weight, shape.out_channels, shape.in_channels, out_stride, 1}
-                            : (lw_pack_job){weight, shape.in_channels, shape.out_channels, 1, out_stride};
-}
-
-static int64_t tap_floats(const lw_kernels *kernels, lw_weight_shape shape)
-{
-    const lw_pack_job matrix = tap_matrix(shape, NULL);
-    return matrix.depth * lw_round_up(matrix.columns, kernels->lanes);
-}
-
-int64_t lw_packed_floats(const lw_call *call, lw_weight_shape shape)
-{
-    return shape.taps * tap_floats(lw_call_kernels(call, shape.dtype), shape);
+    return lw_multiplier_for(lw_context_isa(call->context), shape.dtype,
+                             shape.transposed ? shape.out_channels : shape.in_channels);
 }
 
 typedef struct packing {
-    const lw_kernels *kernels;
+    lw_pack_fn *kernel;
+    lw_pack_job matrix; /* the first tap's */
     lw_weight_shape shape;
-    const void *weight;
+    int64_t tap_words;
     float *packed;
 } packing;
+
+static packing plan_taps(const lw_call *call, lw_weight_shape shape, const void *weight, float *packed)
+{
+    const lw_multiplier *multiplier = lw_weight_multiplier(call, shape);
+    const int64_t out_stride = shape.taps * shape.in_channels;
+    lw_pack_job matrix = shape.transposed ? (lw_pack_job){weight, shape.out_channels, shape.in_channels, out_stride, 1}
+                                          : (lw_pack_job){weight, shape.in_channels, shape.out_channels, 1, out_stride};
+    matrix.depth /= multiplier->per_word;
+    const int64_t words = matrix.depth * lw_round_up(matrix.columns, lw_call_kernels(call, shape.dtype)->lanes);
+    return (packing){multiplier->pack, matrix, shape, words, packed};
+}
+
+int64_t lw_packed_words(const lw_call *call, lw_weight_shape shape)
+{
+    return shape.taps * plan_taps(call, shape, NULL, NULL).tap_words;
+}
 
 static void pack_range(const void *shared, int64_t first, int64_t count)
 {
     const packing *job = shared;
+    lw_pack_job matrix = job->matrix;
     for (int64_t tap = first; tap < first + count; tap++) {
-        const lw_pack_job matrix =
-            tap_matrix(job->shape, lw_at(job->weight, tap * job->shape.in_channels, job->shape.dtype));
-        job->kernels->pack(job->packed + tap * tap_floats(job->kernels, job->shape), &matrix);
+        matrix.weights = lw_at(job->matrix.weights, tap * job->shape.in_channels, job->shape.dtype);
+        job->kernel(job->packed + tap * job->tap_words, &matrix);
     }
 }
 
 void lw_pack_taps(const lw_call *call, lw_weight_shape shape, const void *weight, float *packed)
 {
-    const packing job = {lw_call_kernels(call, shape.dtype), shape, weight, packed};
-    lw_run_ranges(call, shape.taps, tap_floats(job.kernels, shape) * 8, pack_range, &job);
+    const packing job = plan_taps(call, shape, weight, packed);
+    lw_run_ranges(call, shape.taps, job.tap_words * 8, pack_range, &job);
+}
+
+static int64_t packed_bytes(const lw_call *call, lw_weight_shape shape)
+{
+    return (int64_t)sizeof(packed_header) + lw_packed_words(call, shape) * 4;
 }
 
 static lw_status check_packed_match(const lw_call *call, const char *what, int64_t packed, int64_t given)
@@ -94,6 +106,8 @@ lw_status lw_open_packed_weight(const lw_call *call, const lw_layer *layer, cons
     LW_TRY(check_packed_match(call, "out_channels", header->out_channels, layer->out_channels));
     for (int axis = 0; axis < LW_MAX_DIMS; axis++)
         LW_TRY(check_packed_match(call, axes[axis], header->kernel_size[axis], layer->kernel_size[axis]));
+    if (header->bytes != packed_bytes(call, lw_layer_weights(layer, false)))
+        return lw_fail(call, LW_ERROR_ARGUMENT, "packed_weight was packed on another kind of CPU");
     *body = (const float *)(header + 1);
     *array = (lw_array){"packed_weight", packed, 1, header->bytes, 0, 1, LW_IN};
     return LW_OK;
@@ -117,7 +131,7 @@ static lw_status plan_packing(const lw_call *call, const lw_pack_weight_args *us
     LW_TRY(lw_check_kernel_size(call, args->kernel_size, ndim, &shape->taps));
     for (int axis = 0; axis < ndim; axis++)
         header->kernel_size[axis] = (int32_t)args->kernel_size[axis];
-    header->bytes = (int64_t)sizeof *header + lw_packed_floats(call, *shape) * 4;
+    header->bytes = packed_bytes(call, *shape);
     header->checksum = header_checksum(header);
     return LW_OK;
 }

@@ -22,7 +22,8 @@ LW_INLINE lw_array lw_weight_array(const char *name, const void *weight, lw_weig
                       role};
 }
 
-int64_t lw_packed_floats(const lw_call *call, lw_weight_shape shape);
+const lw_multiplier *lw_weight_multiplier(const lw_call *call, lw_weight_shape shape);
+int64_t lw_packed_words(const lw_call *call, lw_weight_shape shape);
 void lw_pack_taps(const lw_call *call, lw_weight_shape shape, const void *weight, float *packed);
 
 /* Checks a result of lw_pack_weight() against the layer, and gives its body and its row for the table of arrays. */

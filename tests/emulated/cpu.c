@@ -3,5 +3,5 @@
 
 uint32_t lw_cpu_isas(void)
 {
-    return 1U << LW_ISA_GENERIC | 1U << LW_ISA_AVX512;
+    return 1U << LW_ISA_GENERIC | 1U << LW_ISA_AVX512 | LW_CPU_BF16_DOT;
 }

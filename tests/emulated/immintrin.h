@@ -76,6 +76,14 @@ EMULATED simde__m256i to_f16(lanes value)
     return result.half_ints[0];
 }
 
+/* The upper pair is added first, each with one rounding. The hardware also flushes subnormals. */
+EMULATED simde__m512 dot_pairs(lanes sum, lanes a, lanes b)
+{
+    for (int i = 31; i >= 0; i--)
+        sum.f32[i / 2] = (float)(sum.f32[i / 2] + ref_load(a.u16, LW_BFLOAT16, i) * ref_load(b.u16, LW_BFLOAT16, i));
+    return sum.floats;
+}
+
 #define FLOATS(value) ((lanes){.floats = (value)})
 #define INTS(value) ((lanes){.ints = (value)})
 #define HALF(value) ((lanes){.half_ints = {(value)}})
@@ -84,6 +92,9 @@ EMULATED simde__m256i to_f16(lanes value)
 #define _mm256_maskz_loadu_epi16(mask, from) load_words(mask, from).half_ints[0]
 #define _mm512_mask_storeu_epi16(to, mask, value) store_words(to, mask, INTS(value))
 #define _mm256_mask_storeu_epi16(to, mask, value) store_words(to, mask, HALF(value))
+#undef _mm512_dpbf16_ps
+#define __m512bh simde__m512
+#define _mm512_dpbf16_ps(sum, a, b) dot_pairs(FLOATS(sum), FLOATS(a), FLOATS(b))
 #define _mm512_zextsi256_si512(value) HALF(value).ints
 #define _mm512_stream_ps(to, value) stream(to, value)
 #define _mm512_cvtss_f32(value) FLOATS(value).f32[0]

@@ -8,10 +8,10 @@ foreach isa, libs : kernel_libs
 endforeach
 
 emulated_libs = []
-foreach elem, sources : kernels_by_elem
+foreach elem, kernels : kernels_by_elem
   emulated_libs += static_library(
-    'emulated-' + elem, sources,
-    c_args: ['-w', '-Wno-psabi', '-DLW_ISA=avx512', f'-DLW_ELEM=@elem@', '-DLW_ELEM_' + elem.to_upper()],
+    'emulated-' + elem, kernels[0],
+    c_args: ['-w', '-Wno-psabi', '-DLW_ISA=avx512', f'-DLW_ELEM=@elem@'] + kernels[1],
     include_directories: [src_include, isa_includes['avx512']],
     dependencies: reference_dep.partial_dependency(includes: true),
     override_options: ['optimization=1'],

@@ -1,21 +1,5 @@
-/* The parts of the convolution that touch the storage type: weights on their way in, results on their way out. */
-#include "kernels/multiply.h"
-
-void KERNEL(pack)(float *packed, const lw_pack_job *job)
-{
-    const int64_t padded = padded_lanes(job->columns), depth = job->depth, depth_stride = job->depth_stride;
-    for (int64_t first = 0; first < padded; first += PANEL_LANES) {
-        const int64_t width = lw_min(PANEL_LANES, padded - first);
-        float *panel = packed + first * depth;
-        if (first + width > job->columns)
-            memset(panel, 0, (size_t)(width * depth) * sizeof *panel);
-        for (int64_t c = 0; c < lw_min(width, job->columns - first); c++) {
-            const elem *column = (const elem *)job->weights + (first + c) * job->column_stride;
-            for (int64_t k = 0; k < depth; k++)
-                panel[k * width + c] = elem_get(column + k * depth_stride);
-        }
-    }
-}
+/* The end of a convolution: a tile of sums is scaled, shifted, added to and clamped on its way to the output rows. */
+#include "kernels/template.h"
 
 LW_INLINE int64_t output_row(const lw_epilogue_job *job, int64_t i)
 {
