@@ -64,7 +64,16 @@ foreach bits, flags : vector_widths
 endforeach
 limits_lib = static_library('limits', 'limits/limits.c', link_whole: vector_limits, dependencies: lanewise_headers_dep)
 
-executable('lanewise-bench', 'cases.c', 'datasets.c', 'harness.cpp', 'inputs/rig_file.c', 'main.c',
-  link_with: limits_lib,
+cases_lib = static_library('cases', 'cases.c', 'datasets.c', 'inputs/rig_file.c', dependencies: [jobs_dep, cjson_dep])
+
+executable('lanewise-bench', 'harness.cpp', 'main.c',
+  link_with: [cases_lib, limits_lib],
   dependencies: [jobs_dep, benchmark_dep, cjson_dep, openmp_dep],
+)
+
+# The same cases and limits for scripts/bench, which times them in one process with the peers.
+shared_module('bridge', 'peers/bridge.c', 'peers/scaled.c',
+  link_with: [cases_lib, limits_lib],
+  link_args: '-Wl,--wrap=shared_workspace',
+  dependencies: [jobs_dep, cjson_dep, openmp_dep],
 )

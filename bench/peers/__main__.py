@@ -1,0 +1,106 @@
+"""Times every operator beside its peers and the machine's limits, and prints the table of docs/performance.md."""
+
+import argparse
+import dataclasses
+import json
+import os
+import platform
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import lanewise
+
+from . import aggregation, c_only, convolution, encoders, installed, native, reductions, report, timing
+
+ROOT = Path(__file__).resolve().parents[2]
+ROWS = {
+    "conv": convolution.forward,
+    "conv-backward": convolution.backward,
+    "map": convolution.kernel_map,
+    "encoders": encoders.encoders,
+    "im2col": convolution.im2col,
+    "aggregation": aggregation.forward,
+    "aggregation-backward": aggregation.backward,
+    "softmax": reductions.softmax_by_index,
+    "softmax-ptr": reductions.softmax_by_ptr,
+    "scatter": reductions.scatter,
+    "voxelize": encoders.voxelize,
+    "ger": c_only.ger,
+    "avx2": convolution.avx2,
+    "generic": c_only.plain,
+    "halves": c_only.halves,
+    "threads": c_only.threads,
+    "tiny": c_only.tiny,
+    "tenfold": c_only.tenfold,
+    "cliffs": c_only.cliffs,
+    "workspace": c_only.workspace,
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; default: all")
+    parser.add_argument("--quick", action="store_true", help="take few samples, for rough figures")
+    parser.add_argument("--json", type=Path, default=ROOT / "build/bench.json", help="default: build/bench.json")
+    parser.add_argument("--update-docs", action="store_true", help="rewrite docs/performance.md's table and the chart")
+    args = parser.parse_args()
+    for row in args.rows:
+        if row not in ROWS:
+            parser.error(f"there is no row named {row}; the rows are {', '.join(ROWS)}")
+    if args.update_docs and (args.rows or args.quick):
+        parser.error("--update-docs needs a whole run, with no ROW and no --quick")
+    if not args.json.parent.is_dir():
+        parser.error(f"--json: there is no folder {args.json.parent}")
+    return args
+
+
+def describe_run(args: argparse.Namespace) -> dict[str, Any]:
+    lines = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
+    cpu = {key.strip(): value.strip() for key, _, value in lines}
+    name = cpu.get("model name", platform.machine())
+    if "cpu family" in cpu:
+        name += f" (family {cpu['cpu family']}, model {cpu['model']})"
+    data = os.environ.get("LANEWISE_DATA")
+    flags = ["--quick"] * args.quick + ["--update-docs"] * args.update_docs
+    return {
+        "cpu": f"{name}, {len(os.sched_getaffinity(0))} logical CPUs",
+        "version": lanewise.info()["version"],
+        "isa": lanewise.info()["isa"],
+        "command": " ".join(["LANEWISE_DATA=DIR"] * bool(data) + ["scripts/bench", *args.rows, *flags]),
+        "inputs": "real scans, cameras and PubMed" if data else native.bridge.dataset_origin().decode(),
+        "peers": installed.versions,
+    }
+
+
+def main() -> None:
+    args = parse_arguments()
+    torch.set_num_threads(1)
+    lanewise.set_num_threads(1)
+    if args.quick:
+        timing.effort = timing.Effort(least_rounds=1, most_rounds=7, seconds=0.1)
+
+    run, rows, figures, records = describe_run(args), args.rows or list(ROWS), [], []
+    start = time.monotonic()
+    for number, row in enumerate(rows, 1):
+        print(f"[{number}/{len(rows)}, {time.monotonic() - start:.0f} s] {row}", file=sys.stderr)
+        try:
+            for figure in ROWS[row]():
+                print("   ", report.line(figure), file=sys.stderr)
+                figures.append(figure)
+                records.append({"row": row, **dataclasses.asdict(figure), "verdict": figure.verdict})
+        except timing.Disagreement as error:
+            sys.exit(f"bench: {error}")
+
+    args.json.write_text(json.dumps({**run, "figures": records}, indent=1) + "\n")
+    text = report.table(run, figures)
+    print(text)
+    if args.update_docs:
+        report.update_page(ROOT / "docs/performance.md", text)
+        report.draw(ROOT / "docs/performance.png", run, figures)
+
+
+main()

@@ -1,0 +1,173 @@
+"""The rows that need no PyTorch operator: BLAS, plain C, and lanewise against itself."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import geometric_mean
+
+import numpy as np
+
+import lanewise
+
+from . import installed, native
+from .figures import Figure, against_limit, speed_up
+from .native import job
+from .timing import agree, medians
+
+AGGREGATION = "deformable_aggregation/sparse4d"
+LEVELS = [f"sparse_conv/level-{level}" for level in range(4)]
+WITH_PLAIN = [
+    "ger/1024",
+    "graph_softmax/large-unsorted",
+    "graph_softmax/large-ptr",
+    "dynamic_scatter/max-64",
+    AGGREGATION,
+    "subm_conv_grad_im2col/level-1",
+    *LEVELS,
+]
+
+
+def _mean(work: str, measure: str, values: list[float | None], target: float) -> Figure:
+    if None in values:
+        return Figure(work, measure, None, at_least=target, note="no peer is installed")
+    return Figure(work, measure, geometric_mean(values), at_least=target)
+
+
+def ger() -> Iterator[Figure]:
+    speed_ups = []
+    for n in (64, 256, 1024, 4096):
+        work, case = f"ger in place, n = {n}", job(f"ger/{n}")
+        if n >= 1024:
+            yield against_limit(work, case, "copy", 1.1)
+        peers = {name: case.sger(function) for name, function in installed.sgers.items()}
+        for name, peer in peers.items():
+            agree(f"{work}: {name}", case.result(case.run()), case.result(peer))
+        figure = speed_up(work, medians({"lanewise": case.run(), **peers}), 0.95)
+        speed_ups.append(figure.value)
+        yield figure
+    yield _mean("ger in place", "geometric mean over the best BLAS", speed_ups, 1.15)
+
+
+def plain() -> Iterator[Figure]:
+    speed_ups = []
+    for case in map(job, WITH_PLAIN):
+        agree(f"{case.name}: plain C", case.result(case.run("generic")), case.result(case.plain()))
+        seconds = medians({"generic": case.run("generic"), "best ISA": case.run(), "plain C": case.plain()})
+        speed_ups.append(seconds["plain C"] / seconds["generic"])
+        work, note = f"generic, `{case.name}`", f"best ISA {seconds['plain C'] / seconds['best ISA']:.1f}x"
+        yield Figure(work, "speed-up over plain C", speed_ups[-1], seconds=seconds, peer="plain C", note=note)
+    yield _mean("generic", "geometric mean over plain C", speed_ups, 2)
+
+
+def _over_fp32(work: str, name: str, dtype: str, target: float) -> Figure:
+    seconds = medians({dtype: job(name, dtype).run(), "fp32": job(name).run()})
+    return Figure(work, "speed-up over fp32", seconds["fp32"] / seconds[dtype], at_least=target, seconds=seconds)
+
+
+def halves() -> Iterator[Figure]:
+    has_dot = re.search(r"\b(avx512_)?bf16\b", Path("/proc/cpuinfo").read_text())
+    for level in (2, 3):
+        work = f"bf16 convolution, {16 << level} channels"
+        if has_dot:
+            yield _over_fp32(work, LEVELS[level], "bf16", 1.5)
+        else:
+            yield Figure(work, "speed-up over fp32", None, at_least=1.5, note="this CPU has no bf16 dot product")
+    for dtype in ("fp16", "bf16"):
+        yield _over_fp32(f"{dtype} aggregation", AGGREGATION, dtype, 1.3)
+
+
+def threads() -> Iterator[Figure]:
+    measure = "share of the peak loop's speed-up"
+    for name in ("encoder/second", "encoder/centerpoint", AGGREGATION):
+        work = f"two threads, `{name}`"
+        if len(os.sched_getaffinity(0)) < 2:
+            yield Figure(work, measure, None, "%", at_least=85, note="only one CPU is usable")
+            continue
+        sides = {"1 thread": job(name).run(), "2 threads": job(name).run(threads=2)}
+        seconds = medians({**sides, "peak 1": native.peak(), "peak 2": native.peak(threads=2)})
+        # Each thread of the peak loop does the whole work.
+        ours, limit = seconds["1 thread"] / seconds["2 threads"], 2 * seconds.pop("peak 1") / seconds.pop("peak 2")
+        note = f"{ours:.2f}x of {limit:.2f}x"
+        yield Figure(work, measure, 100 * ours / limit, "%", at_least=85, seconds=seconds, note=note)
+
+
+def tiny() -> Iterator[Figure]:
+    x, src, index = np.ones(4, np.float32), np.ones((8, 8), np.float32), np.arange(8, dtype=np.int32) % 3
+    for name, call in (
+        ("ger/tiny", lambda: lanewise.ger(x, x)),
+        ("graph_softmax/tiny", lambda: lanewise.graph_softmax(src, index, num_nodes=3)),
+    ):
+        seconds = medians({"C": job(name).run(), "NumPy": call, "64 threads": job(name).run(threads=64)})
+        yield Figure(f"`{name}`", "a call from C", seconds["C"] * 1e9, " ns", at_most=100)
+        yield Figure(f"`{name}`", "a call from NumPy", seconds["NumPy"] * 1e6, " us", at_most=10)
+        yield Figure(f"`{name}`", "time with 64 threads allowed, over 1", seconds["64 threads"] / seconds["C"])
+
+
+def _time_per_item(case: native.Job, usual: native.Job, seconds: dict[str, float]) -> float:
+    """Relative to `usual`. An item is a flop where they are counted, and otherwise a byte."""
+    items = (case.c.flops or case.c.rate_bytes) / (usual.c.flops or usual.c.rate_bytes)
+    return seconds["this"] / seconds["usual"] / items
+
+
+def tenfold() -> Iterator[Figure]:
+    for stem in (
+        "ger/",
+        "graph_softmax/unsorted-",
+        "graph_softmax/ptr-",
+        "dynamic_scatter/",
+        "group_points/",
+        "voxelize/",
+        "deformable_aggregation/",
+        "conv_map/",
+        "sparse_conv/",
+        "subm_conv_grad_im2col/",
+    ):
+        work, usual, large = f"ten times the size, `{stem[:-1]}`", job(stem + "x1"), job(stem + "x10")
+        small_bytes, large_bytes = (max(j.c.input_bytes, j.c.output_bytes) or j.c.rate_bytes for j in (usual, large))
+        copies = {"small copy": native.copy(small_bytes), "large copy": native.copy(large_bytes)}
+        seconds = medians({"this": large.run(), "usual": usual.run(), **copies})
+        spill = max(seconds.pop("large copy") - seconds.pop("small copy") * large_bytes / small_bytes, 0)
+        ratio = _time_per_item(large, usual, seconds)
+        # The caches can excuse a slowdown, but make no speed-up.
+        value = max(ratio * (1 - spill / seconds["this"]), min(ratio, 1))
+        note = f"{ratio:.2f}x with them"
+        yield Figure(work, "time per item, cache effects aside", value, at_most=1.5, seconds=seconds, note=note)
+        if workspace := usual.workspace_bytes():
+            # Linear, with room for a table that is rounded up to a power of two.
+            yield Figure(work, "growth of the workspace", large.workspace_bytes() / workspace, at_most=16)
+
+
+def cliffs() -> Iterator[Figure]:
+    for operator, unusual, usual in (
+        ("sparse_conv", "4-to-16", "level-0"),
+        ("sparse_conv", "5-to-16", "level-0"),
+        ("sparse_conv", "33-to-47", "level-1"),
+        ("sparse_conv", "level-1-batch-4", "level-1"),
+        ("sparse_conv", "level-1-shuffled", "level-1"),
+        ("conv_map", "level-1-batch-4", "level-1"),
+        ("conv_map", "level-0-shuffled", "level-0"),
+        ("voxelize", "crowded", "dense"),
+        ("dynamic_scatter", "crowded-64", "mask-64"),
+        ("graph_softmax", "hub-unsorted", "large-unsorted"),
+        ("graph_softmax", "hub-ptr", "large-ptr"),
+        ("graph_softmax", "wide-unsorted", "large-unsorted"),
+        ("graph_softmax", "wide-ptr", "large-ptr"),
+    ):
+        case, base = job(f"{operator}/{unusual}"), job(f"{operator}/{usual}")
+        seconds = medians({"this": case.run(), "usual": base.run()})
+        measure = f"time per {'flop' if case.c.flops else 'item'} over `{usual}`"
+        yield Figure(f"`{case.name}`", measure, _time_per_item(case, base, seconds), seconds=seconds)
+
+
+def workspace() -> Iterator[Figure]:
+    for name in (
+        *WITH_PLAIN,
+        *(name.replace("conv", "conv_backward") for name in LEVELS),
+        "deformable_aggregation_backward/sparse4d",
+        "conv_map/level-0",
+        "group_points/pillars",
+        "voxelize/kitti",
+        "voxelize/dense",
+    ):
+        yield Figure(f"`{name}`", "peak workspace", job(name).workspace_bytes() / 1e6, " MB")

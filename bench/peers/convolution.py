@@ -1,0 +1,141 @@
+"""Submanifold layers on the four levels of the dense scan."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import lanewise
+import lanewise.torch
+
+from . import installed, native
+from .figures import Figure, against_limit, against_peak, against_peers, speed_up
+from .timing import agree, medians
+
+LEVELS = range(4)
+TAPS = 27
+CENTRE = TAPS // 2
+
+
+class Level:
+    def __init__(self, level: int) -> None:
+        self.job = native.job(f"sparse_conv/level-{level}")
+        sites, args = native.bridge.level_sites(level), self.job.args
+        self.channels = args.in_channels
+        self.shape = list(sites.shape)
+        self.indices = native.view(sites.indices, sites.count, 4, dtype=np.int32)
+        self.features = native.view(args.features, sites.count, self.channels)
+        self.weight = native.view(args.weight, self.channels, 3, 3, 3, self.channels)
+        self.inputs, self.places = (torch.from_numpy(rows).long() for rows in self.build_map().pairs())
+        self.matrices = self.weight.flatten(1, 3).permute(1, 2, 0).contiguous()  # [tap, in, out]
+        # The centre tap pairs each row with itself, and needs no gather.
+        masks = {tap: self.places % TAPS == tap for tap in range(TAPS) if tap != CENTRE}
+        self.taps = [(tap, self.inputs[mask], self.places[mask] // TAPS) for tap, mask in masks.items()]
+
+    def build_map(self) -> Any:
+        return lanewise.conv_map(self.indices.numpy(), self.shape, 3, subm=True, batch_size=1)
+
+    def layer(self, library: Any, features: Tensor) -> tuple[Any, Any]:
+        """A layer, and an input that already holds its map."""
+        conv = library.SubMConv3d(self.channels, self.channels, 3, bias=False, indice_key="level")
+        conv.weight.data.copy_(self.weight)
+        with torch.no_grad():
+            mapped = conv(library.SparseConvTensor(self.features, self.indices, self.shape, 1))
+        return conv, mapped.replace_feature(features)
+
+    def forward(self, library: Any) -> Callable[[], Tensor]:
+        conv, x = self.layer(library, self.features)
+        conv.eval()
+        return torch.no_grad()(lambda: conv(x).features)
+
+    def backward(self, library: Any, grad_out: Tensor) -> Callable[[], Any]:
+        conv, x = self.layer(library, self.features.clone().requires_grad_())
+        return partial(torch.autograd.grad, conv(x).features, (x.features, conv.weight), grad_out, retain_graph=True)
+
+    def gather_forward(self) -> Tensor:
+        out = self.features @ self.matrices[CENTRE]
+        for tap, inputs, outputs in self.taps:
+            out.index_add_(0, outputs, self.features.index_select(0, inputs) @ self.matrices[tap])
+        return out
+
+    def gather_backward(self, grad_out: Tensor) -> tuple[Tensor, Tensor]:
+        """By hand, since autograd would fill a whole gradient with zeros for each tap."""
+        grad_features = grad_out @ self.matrices[CENTRE].T
+        grad_weight = torch.empty_like(self.matrices)
+        torch.mm(grad_out.T, self.features, out=grad_weight[CENTRE])
+        for tap, inputs, outputs in self.taps:
+            rows = grad_out.index_select(0, outputs)
+            grad_features.index_add_(0, inputs, rows @ self.matrices[tap].T)
+            torch.mm(rows.T, self.features.index_select(0, inputs), out=grad_weight[tap])
+        return grad_features, grad_weight.transpose(0, 1).reshape(self.weight.shape)
+
+
+def forward() -> Iterator[Figure]:
+    for level in map(Level, LEVELS):
+        work = f"submanifold forward, {level.channels} channels"
+        yield against_peak(work, level.job, 80 if level.channels >= 32 else 55)
+        agree(f"{work}: PyTorch", level.job.result(level.job.run()), level.gather_forward().flatten())
+        peers = {"PyTorch": level.gather_forward}
+        if installed.spconv:
+            peers["spconv"] = level.forward(installed.spconv)
+        yield against_peers(work, level.forward(lanewise.torch.spconv), peers, 3)
+
+
+def backward() -> Iterator[Figure]:
+    for number, level in enumerate(map(Level, LEVELS)):
+        work = f"submanifold backward, {level.channels} channels"
+        job = native.job(f"sparse_conv_backward/level-{number}")
+        seconds = medians({"lanewise": job.run(), "forward": level.job.run()})
+        value = seconds["lanewise"] / seconds["forward"]
+        yield Figure(work, "time over the forward", value, at_most=2.5, seconds=seconds)
+        grad_out = native.view(job.args.grad_out, *level.features.shape)
+        peers = {"PyTorch": partial(level.gather_backward, grad_out)}
+        if installed.spconv:
+            peers["spconv"] = level.backward(installed.spconv, grad_out)
+        yield against_peers(work, level.backward(lanewise.torch.spconv, grad_out), peers, 3)
+
+
+def kernel_map() -> Iterator[Figure]:
+    work, level = "kernel map, level 0", Level(0)
+    seconds = medians({"lanewise": native.job("conv_map/level-0").run(), "convolution": level.job.run()})
+    value = seconds["lanewise"] / seconds["convolution"]
+    yield Figure(work, "time over its convolution", value, at_most=1.5, seconds=seconds)
+
+    sides = {"lanewise": level.build_map}
+    if spconv := installed.spconv:
+        geometry = spconv.ConvAlgo.Native, [3] * 3, [1] * 3, [1] * 3, [1] * 3, [0] * 3
+        sides["spconv"] = partial(spconv.ops.get_indice_pairs, level.indices, 1, level.shape, *geometry, subm=True)
+        # It counts the taps before the centre, which the rest mirror.
+        _, pairs, counts = sides["spconv"]()
+        for tap, inputs, outputs in level.taps[:CENTRE]:
+            theirs = pairs[:, tap, : counts[tap]].long()
+            agree(
+                f"{work}: spconv", torch.stack([inputs, outputs])[:, outputs.argsort()], theirs[:, theirs[1].argsort()]
+            )
+    yield speed_up(work, medians(sides), 5)
+
+
+def im2col() -> Iterator[Figure]:
+    work, job = "`subm_conv_grad_im2col`, level 1", native.job("subm_conv_grad_im2col/level-1")
+    yield against_limit(work, job, "fill", 1.3)
+    level = Level(1)
+    grad_out = native.view(job.args.grad_out, *level.features.shape)
+
+    def index_put() -> Tensor:
+        out = torch.zeros(len(grad_out), TAPS, level.channels)
+        return out.index_put_((level.inputs, level.places % TAPS), grad_out.index_select(0, level.places // TAPS))
+
+    ours = partial(lanewise.torch.subm_conv_grad_im2col, level.inputs, level.places, grad_out, 3)
+    yield against_peers(work, ours, {"PyTorch": index_put}, 2)
+
+
+def avx2() -> Iterator[Figure]:
+    for level in LEVELS:
+        work, target = f"submanifold forward on AVX2, {16 << level} channels", 80 if level else None
+        if "avx2" in lanewise.info()["available_isas"]:
+            yield against_peak(work, native.job(f"sparse_conv/level-{level}"), target, "avx2")
+        else:
+            yield Figure(work, "share of peak", None, "%", at_least=target, note="this CPU has no AVX2")

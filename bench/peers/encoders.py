@@ -1,0 +1,131 @@
+"""SECOND and CenterPoint from points to the dense map, and the voxelizer that starts them."""
+
+import itertools
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+import lanewise
+import lanewise.torch
+import lanewise.torch.spconv.utils
+
+from . import installed, native
+from .figures import Figure, against_peak, against_peers
+from .timing import agree
+
+SUBMANIFOLD = 0
+
+
+class Frame:
+    """The C example's model, parameters and scan."""
+
+    def __init__(self, name: str, scan: str) -> None:
+        self.job = native.job(f"encoder/{name.lower()}")
+        self.model = native.Model.in_dll(native.bridge, f"{name.lower()}_model")
+        self.layers = list(itertools.takewhile(lambda layer: layer.window, self.model.layers))
+        self.parameters = (native.Parameters * native.MAX_LAYERS).from_address(self.job.c.args)
+        self.scan = getattr(native.bridge, f"{scan}_scan")()
+        self.points = native.view(self.scan.points, self.scan.num_points, self.scan.columns)
+        self.grid = list(self.model.voxel_size), list(self.model.point_range)
+        depth, height, width = lanewise.torch.spconv.utils.PointToVoxel(*self.grid, 3, 1, 1).grid_size
+        self.shape = [depth + 1, height, width]
+        self.num_voxels = len(self.cells())
+
+    def cells(self) -> Tensor:
+        return lanewise.torch.voxelize(self.points, *self.grid, 1, self.model.max_voxels)[1]
+
+    def needed_bytes(self) -> tuple[int, int]:
+        """The largest layer's input and output features, and all maps at two int32 a pair."""
+        indices, shape = nn.functional.pad(self.cells(), (1, 0)).numpy(), self.shape
+        channels, features, pairs = self.model.columns, 0, {}
+        for layer in self.layers:
+            window = layer.window.contents
+            subm = window.kind == SUBMANIFOLD
+            steps = {} if subm else {"stride": list(window.stride), "padding": list(window.padding)}
+            m = lanewise.conv_map(indices, shape, list(window.kernel_size), subm=subm, **steps)
+            pairs[tuple(shape), subm] = m.num_pairs
+            features = max(features, 4 * (len(indices) * channels + len(m.out_indices) * layer.channels))
+            indices, shape, channels = m.out_indices, m.out_shape, layer.channels
+        return features, 8 * sum(pairs.values())
+
+
+class Encoder(nn.Module):
+    """The same code on either library. Each stage's submanifold layers share a map."""
+
+    def __init__(self, library: Any, frame: Frame) -> None:
+        super().__init__()
+        self.library, self.frame = library, frame
+        # spconv clears room for `max_voxels` in each call, so it gets no more than the frame needs.
+        limits = frame.model.columns, frame.num_voxels, frame.model.max_points
+        self.voxelizer = library.utils.PointToVoxel(*frame.grid, *limits)
+        self.blocks = nn.ModuleList()
+        channels, stage = frame.model.columns, 0
+        for layer, parameters in zip(frame.layers, frame.parameters, strict=False):
+            window = layer.window.contents
+            sizes = channels, layer.channels, list(window.kernel_size)
+            if window.kind == SUBMANIFOLD:
+                conv = library.SubMConv3d(*sizes, bias=False, indice_key=f"stage{stage}")
+            else:
+                conv = library.SparseConv3d(*sizes, list(window.stride), list(window.padding), bias=False)
+                stage += 1
+            channels = layer.channels
+            norm = nn.BatchNorm1d(channels)
+            norm.running_var -= norm.eps  # so that its weight is the whole scale
+            conv.weight.data.copy_(native.view(parameters.weight, *conv.weight.shape))
+            norm.weight.data.copy_(native.view(parameters.scale, channels))
+            norm.bias.data.copy_(native.view(parameters.bias, channels))
+            self.blocks.append(library.SparseSequential(conv, norm, *([] if layer.residual else [nn.ReLU(True)])))
+        self.eval()
+
+    @torch.no_grad()
+    def forward(self) -> Tensor:
+        voxels, cells, counts = self.voxelizer(self.frame.points)
+        means = voxels.sum(1) / counts[:, None]
+        before = x = self.library.SparseConvTensor(means, nn.functional.pad(cells, (1, 0)), self.frame.shape, 1)
+        for layer, block in zip(self.frame.layers, self.blocks, strict=True):
+            out = block(x)
+            if layer.residual:
+                out = out.replace_feature(out.features.add_(before.features).relu_())
+            before, x = x, out
+        return x.dense().flatten(1, 2)
+
+
+def encoders() -> Iterator[Figure]:
+    for name, scan, share in (("SECOND", "kitti", 55), ("CenterPoint", "nuscenes", 70)):
+        frame = Frame(name, scan)
+        yield against_peak(f"{name}, C example", frame.job, share)
+        ours = Encoder(lanewise.torch.spconv, frame)
+        agree(f"{name}: the C example", ours().flatten(), frame.job.result(frame.job.run()))
+        peers = {"spconv": Encoder(installed.spconv, frame)} if installed.spconv else {}
+        yield against_peers(f"{name}, from PyTorch", ours, peers, 5)
+
+        held = native.encoder_working_bytes(frame.job, frame.model, frame.scan)
+        features, maps = frame.needed_bytes()
+        note = f"holds {held / 1e6:.1f} MB; features {features / 1e6:.1f} MB, maps {maps / 1e6:.1f} MB"
+        measure = "memory less maps, over the largest layer's features"
+        yield Figure(f"{name}, C example", measure, (held - maps) / features, at_most=4, note=note)
+
+
+def _spconv_voxels(generator: Any, points: Any) -> list[Tensor]:
+    return [torch.from_numpy(result.numpy_view()) for result in generator.point_to_voxel(points)]
+
+
+def voxelize() -> Iterator[Figure]:
+    for case, label in (("kitti", "KITTI"), ("dense", "dense scan")):
+        args = native.job(f"voxelize/{case}").args
+        points = native.view(args.points, args.num_points, args.channels)
+        grid = list(args.voxel_size), list(args.point_range)
+        limits = args.channels, int(native.view(args.num_voxels, 1, dtype=int)), args.max_points
+        peers = {}
+        if installed.spconv:
+            from cumm import tensorview
+            from spconv.utils import Point2VoxelCPU3d
+
+            # Its C++ class, which returns views where PointToVoxel makes copies.
+            generator = Point2VoxelCPU3d(*grid, *limits)
+            peers["spconv"] = partial(_spconv_voxels, generator, tensorview.from_numpy(points.numpy()))
+        ours = partial(lanewise.torch.voxelize, points, *grid, args.max_points, limits[1])
+        yield against_peers(f"voxelize, {label}", ours, peers, 2)

@@ -1,0 +1,70 @@
+"""A line of the table, and the two comparisons that most lines come from."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import native
+from .timing import agree, medians
+
+
+@dataclass
+class Figure:
+    work: str
+    measure: str
+    value: float | None  # None: unmeasured, and `note` says why
+    unit: str = "x"
+    at_least: float | None = None
+    at_most: float | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+    peer: str | None = None  # the fastest, if `value` is a speed-up over it
+    note: str = ""
+
+    @property
+    def verdict(self) -> str:
+        if self.value is None:
+            return "unmeasured"
+        if self.at_least is not None:
+            return "met" if self.value >= self.at_least else "missed"
+        if self.at_most is not None:
+            return "met" if self.value <= self.at_most else "missed"
+        return "reported"
+
+
+def speed_up(work: str, seconds: dict[str, float], target: float | None) -> Figure:
+    """Of the side "lanewise" over the fastest of the others."""
+    peer = min(seconds.keys() - {"lanewise"}, key=seconds.__getitem__, default=None)
+    if peer is None:
+        return Figure(work, "speed-up", None, at_least=target, note="no peer is installed")
+    value = seconds[peer] / seconds["lanewise"]
+    return Figure(work, f"speed-up over {peer}", value, at_least=target, seconds=seconds, peer=peer)
+
+
+def against_peers(
+    work: str,
+    ours: Callable[[], Any],
+    peers: Mapping[str, Callable[[], Any]],
+    target: float | None,
+    tolerance: float = 1e-4,
+) -> Figure:
+    expected = ours()
+    for name, peer in peers.items():
+        agree(f"{work}: {name}", expected, peer(), tolerance)
+    del expected
+    return speed_up(work, medians({"lanewise": ours, **peers}), target)
+
+
+def against_limit(work: str, job: native.Job, limit: str, target: float | None) -> Figure:
+    """`limit` is "copy", "read" or "fill"."""
+    seconds = medians({"lanewise": job.run(), limit: getattr(job, limit)()})
+    note = f"{limit} at {job.c.rate_bytes / seconds[limit] / 1e9:.0f} GB/s"
+    value = seconds["lanewise"] / seconds[limit]
+    return Figure(work, f"time over a {limit}", value, at_most=target, seconds=seconds, note=note)
+
+
+def against_peak(work: str, job: native.Job, target: float | None, isa: str | None = None) -> Figure:
+    seconds = medians({"lanewise": job.run(isa), "peak": native.peak(isa)})
+    rate, limit = job.c.flops / seconds["lanewise"], native.peak_flops(isa) / seconds["peak"]
+    note = f"{rate / 1e9:.0f} of {limit / 1e9:.0f} GFLOP/s"
+    own = {"lanewise": seconds["lanewise"]}
+    return Figure(work, "share of peak", 100 * rate / limit, "%", at_least=target, seconds=own, note=note)

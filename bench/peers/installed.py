@@ -1,0 +1,49 @@
+"""The peers that could be loaded, and their versions. A missing one is None."""
+
+import ctypes
+import importlib
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+
+versions: dict[str, str | None] = {"PyTorch": torch.__version__}
+
+
+def _module(label: str, name: str) -> Any:
+    try:
+        module = importlib.import_module(name)
+    except (ImportError, OSError) as error:
+        print(f"{label} is missing: {error}", file=sys.stderr)
+        versions[label] = None
+        return None
+    versions[label] = sys.modules[name.split(".")[0]].__version__
+    return module
+
+
+def _sger(label: str, package: str, library: str) -> Any:
+    # PyTorch's own MKL comes first, since two versions of it can't share a process.
+    for folder in (Path(sys.prefix) / "lib", Path(os.environ["LANEWISE_BLAS_DIR"])):
+        for record in (folder.parent / "conda-meta").glob(f"{package}-[0-9]*.json"):
+            for path in sorted(folder.glob(f"{library}.so*")):
+                versions[label] = json.loads(record.read_text())["version"]
+                # Every BLAS has the same names, and must call its own.
+                return ctypes.CDLL(str(path), os.RTLD_LOCAL | os.RTLD_DEEPBIND).sger_
+    versions[label] = None
+    return None
+
+
+spconv = _module("spconv", "spconv.pytorch")
+pyg = _module("PyTorch Geometric", "torch_geometric.utils")
+pyg_lib = _module("pyg-lib", "pyg_lib.ops")
+torch_scatter = _module("torch_scatter", "torch_scatter")
+if spconv:
+    importlib.import_module("spconv.pytorch.utils")
+    # Its backward pass asks for a CUDA stream that it never uses.
+    spconv.ops.get_current_stream = lambda: 0
+
+_BLAS = (("OpenBLAS", "libopenblas", "libopenblas"), ("BLIS", "blis", "libblis"), ("MKL", "mkl", "libmkl_rt"))
+sgers = {row[0]: function for row in _BLAS if (function := _sger(*row))}

@@ -1,0 +1,80 @@
+"""The table of docs/performance.md and the README's chart."""
+
+from pathlib import Path
+from typing import Any
+
+from .figures import Figure
+
+BEGIN, END = "<!-- scripts/bench: begin -->", "<!-- scripts/bench: end -->"
+
+
+def _duration(seconds: float) -> str:
+    scale, unit = next((pair for pair in ((1, "s"), (1e-3, "ms"), (1e-6, "us")) if seconds >= pair[0]), (1e-9, "ns"))
+    return f"{_number(seconds / scale)} {unit}"
+
+
+def _number(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
+
+
+def line(figure: Figure) -> str:
+    value = "" if figure.value is None else _number(figure.value) + figure.unit
+    bounds = (("≥", figure.at_least), ("≤", figure.at_most))
+    target = "".join(f"{sign} {bound:g}{figure.unit}" for sign, bound in bounds if bound is not None)
+    verdict = "**missed**" if figure.verdict == "missed" else figure.verdict
+    times = ", ".join(f"{name} {_duration(seconds)}" for name, seconds in figure.seconds.items())
+    details = "; ".join(filter(None, (times, figure.note)))
+    return f"| {' | '.join((figure.work, figure.measure, value, target, verdict, details))} |"
+
+
+def table(run: dict[str, Any], figures: list[Figure]) -> str:
+    peers = ", ".join(f"{name} {version or '(missing)'}" for name, version in run["peers"].items())
+    verdicts = [figure.verdict for figure in figures]
+    counts = ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in ("met", "missed", "unmeasured"))
+    losses = [f"- {f.peer} is {1 / f.value:.2f}x as fast at {f.work}." for f in figures if f.peer and f.value < 1]
+    return "\n".join(
+        [
+            f"- CPU: {run['cpu']}",
+            f"- Library: lanewise {run['version']} on {run['isa']}",
+            f"- Command: `{run['command']}`",
+            f"- Inputs: {run['inputs']}",
+            f"- Peers: {peers}",
+            f"- Targets: {counts}",
+            "",
+            *(["Where a peer wins:", "", *losses] if losses else ["No peer wins a row of this table."]),
+            "",
+            "| work | measure | figure | target | verdict | medians |",
+            "|---|---|--:|--:|---|---|",
+            *map(line, figures),
+        ]
+    )
+
+
+def update_page(path: Path, text: str) -> None:
+    before, rest = path.read_text().split(BEGIN)
+    path.write_text(f"{before}{BEGIN}\n{text}\n{END}{rest.split(END)[1]}")
+
+
+def draw(path: Path, run: dict[str, Any], figures: list[Figure]) -> None:
+    """The speed-up over the fastest peer, for each main workload."""
+    from matplotlib.figure import Figure as Canvas
+
+    shown = [f for f in figures if f.peer and f.at_least not in (None, 1)]
+    canvas = Canvas(figsize=(7.5, 0.9 + 0.21 * len(shown)), dpi=110, layout="constrained")
+    axes = canvas.subplots()
+    # Bars start at 1x, so that a peer's win points the other way.
+    colours = ["#2a6fb0" if f.value >= 1 else "#c8553d" for f in shown]
+    axes.barh([f.work.replace("`", "") for f in shown], [f.value - 1 for f in shown], 0.7, left=1, color=colours)
+    for row, f in enumerate(shown):
+        label = f" {_number(f.value)}x {f.peer.replace('`', '')}"
+        axes.text(max(f.value, 1), row, label, va="center", fontsize=8)
+    values = [1, *(f.value for f in shown)]
+    axes.set_xscale("log")
+    axes.set_xticks([0.5, 1, 2, 5, 10, 20, 50], ["0.5x", "1x", "2x", "5x", "10x", "20x", "50x"])
+    axes.set(xlim=(min(values) * 0.9, max(values) * 3), ylim=(len(shown) - 0.4, -0.6))
+    axes.minorticks_off()
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.tick_params(labelsize=8, left=False)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    canvas.suptitle(f"Speed-up over the fastest peer: one thread, fp32, {run['isa']}\n{run['cpu']}", fontsize=9)
+    canvas.savefig(path)
