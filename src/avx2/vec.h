@@ -202,9 +202,12 @@ LW_INLINE vec_half vec_to_f16(vec value)
     return _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT);
 }
 
+/* From memory the broadcast is a plain load, so this is one operation where widening and shifting are two. */
 LW_INLINE vec vec_from_upper_halves(vec_half value)
 {
-    return as_float(_mm256_slli_epi32(_mm256_cvtepu16_epi32(value), 16));
+    const __m256i places = _mm256_setr_epi32(0x0100FFFF, 0x0302FFFF, 0x0504FFFF, 0x0706FFFF, 0x0908FFFF, 0x0B0AFFFF,
+                                             0x0D0CFFFF, 0x0F0EFFFF);
+    return as_float(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(value), places));
 }
 
 LW_INLINE vec_half vec_upper_halves(vec value)

@@ -6,7 +6,7 @@ typedef struct extent {
     uint64_t row_bytes, step_bytes;
 } extent;
 
-static lw_status measure(const lw_call *call, const lw_array *array, extent *result)
+LW_INLINE lw_status measure(const lw_call *call, const lw_array *array, extent *result)
 {
     *result = (extent){0};
     if (!array->rows || !array->cols || (!array->data && array->role & LW_OPTIONAL))

@@ -32,7 +32,7 @@ lw_status lw_check_struct(const lw_call *call, const char *name, const void *use
     return LW_OK;
 }
 
-lw_status lw_read_args(const lw_call *call, const void *user, void *args, size_t size)
+lw_status lw_read_other_args(const lw_call *call, const void *user, void *args, size_t size)
 {
     LW_TRY(lw_check_struct(call, "args", user));
     const size_t user_size = *(const uint64_t *)user;
@@ -49,7 +49,7 @@ lw_status lw_read_args(const lw_call *call, const void *user, void *args, size_t
 
 static int64_t whole_lines(int64_t bytes)
 {
-    return bytes > INT64_MAX - LW_CACHE_LINE ? INT64_MAX : lw_round_up(bytes, LW_CACHE_LINE);
+    return bytes > INT64_MAX - LW_CACHE_LINE ? INT64_MAX : (bytes + LW_CACHE_LINE - 1) & -LW_CACHE_LINE;
 }
 
 void *lw_take(lw_call *call, int64_t count, int64_t element_bytes)

@@ -30,7 +30,15 @@ __attribute__((cold, format(printf, 2, 3))) void lw_set_error(const lw_call *cal
 lw_status lw_check_struct(const lw_call *call, const char *name, const void *user);
 
 /* Copies the caller's struct, which may be older and shorter or newer and longer, into one of ours. */
-lw_status lw_read_args(const lw_call *call, const void *user, void *args, size_t size);
+lw_status lw_read_other_args(const lw_call *call, const void *user, void *args, size_t size);
+
+LW_INLINE lw_status lw_read_args(const lw_call *call, const void *user, void *args, size_t size)
+{
+    if (!user || *(const uint64_t *)user != size)
+        return lw_read_other_args(call, user, args, size);
+    memcpy(args, user, size);
+    return LW_OK;
+}
 
 /* Each check is inline, so that a passing one costs a compare. */
 LW_INLINE lw_status lw_check_range(const lw_call *call, const char *name, int64_t value, int64_t min, int64_t max)

@@ -10,7 +10,7 @@
 enum { EXP_VECS = 4 };
 
 /* x = n ln 2 + r with |r| <= ln 2 / 2, so exp(x) = 2^n exp(r). */
-LW_INLINE void exp_in_place(float values[EXP_VECS * VEC_LANES])
+LW_INLINE void exp_into(float results[EXP_VECS * VEC_LANES], const vec x[EXP_VECS])
 {
     /* The minimax polynomial of degree 5 that is 1 at 0, highest power first. */
     static const float coefficients[] = {0x1.0fa836p-7F, 0x1.573a54p-5F, 0x1.555a6ap-3F,
@@ -21,7 +21,7 @@ LW_INLINE void exp_in_place(float values[EXP_VECS * VEC_LANES])
 
     /* At the clamp n is -127, and `power` is then 0. */
     FOR_UNROLLED(i, EXP_VECS)
-        r[i] = vec_max_fast(vec_set(-88.0F), vec_load(values + i * VEC_LANES, VEC_LANES));
+        r[i] = vec_max_fast(vec_set(-88.0F), x[i]);
     FOR_UNROLLED(i, EXP_VECS)
         power[i] = vec_fma(r[i], vec_set(0x1.715476p0F), shifter);
     FOR_UNROLLED(i, EXP_VECS) {
@@ -39,7 +39,7 @@ LW_INLINE void exp_in_place(float values[EXP_VECS * VEC_LANES])
         FOR_UNROLLED(i, EXP_VECS)
             p[i] = vec_fma(p[i], r[i], vec_set(coefficients[k + 1]));
     FOR_UNROLLED(i, EXP_VECS)
-        vec_store(values + i * VEC_LANES, vec_mul(p[i], power[i]), VEC_LANES);
+        vec_store(results + i * VEC_LANES, vec_mul(p[i], power[i]), VEC_LANES);
 }
 
 #endif

@@ -71,6 +71,7 @@ typedef struct lw_edge_job {
     float *maxima;  /* NULL: try without */
     float *carries; /* NULL: no group is long */
     float *terms;   /* scratch: [count, min(heads, LW_REPEAT_LANES)], and a spare repeat */
+    void *scores;   /* forward only; scratch the size of `terms` */
 } lw_edge_job;
 
 /* Returns false if it met a score that needs maxima, and the job has none. */

@@ -1,6 +1,6 @@
-/* Graph softmax over a run of edges. The scores are packed into `terms`, so that the exp works on full vectors whatever
- * the number of heads. A run of whole groups keeps its exps for the last pass. Any other run computes them again, which
- * costs less than a trip through memory and rounds a 16-bit result only once.
+/* Graph softmax over a run of edges. The scores are taken as one flat array, so that the exp works on full vectors
+ * whatever the number of heads. A run of whole groups keeps its exps for the last pass. Any other run computes them
+ * again, which costs less than a trip through memory and rounds a 16-bit result only once.
  *
  * Subtracting a group's maximum changes no quotient; it only keeps exp in range. Trained models' scores are in range as
  * they are, so that pass is left out until a score needs it. Values that are not finite never do: -inf gives 0, a group
@@ -13,20 +13,31 @@
 /* Within this, a quotient of two exps is a normal float and no sum of them overflows. */
 static const float MAX_PLAIN_SCORE = 40;
 
-/* Returns whether every finite score is in range. */
-LW_INLINE bool load_scores(const edge_pass *pass)
+LW_INLINE vec finite_size(vec score)
 {
+    const vec size = vec_and(score, vec_int_set(INT32_MAX));
+    return vec_select(vec_less(size, vec_set(__builtin_inff())), size, vec_zero());
+}
+
+LW_INLINE bool in_range(vec sizes)
+{
+    return !vec_mask_to_bits(vec_less(vec_set(MAX_PLAIN_SCORE), sizes));
+}
+
+/* The run's scores side by side: where they are if they are so already, or else copied into `room`. */
+LW_INLINE const elem *pack_scores(const edge_pass *pass, elem *room)
+{
+    const lw_edge_job *job = &pass->job;
     const span s = pass->s;
-    vec largest = vec_zero();
-    for (int64_t e = 0; e < pass->job.count; e++) {
-        const elem *scores = edge_row(pass, pass->job.src, pass->job.src_stride, e);
-        FOR_EACH_VEC(v, s) {
-            const vec score = span_load(scores, s, v), size = vec_and(score, vec_int_set(INT32_MAX));
-            span_store_f32(term_row(pass, e), s, v, score);
-            largest = vec_max_fast(largest, vec_select(vec_less(size, vec_set(__builtin_inff())), size, vec_zero()));
-        }
+    const bool consecutive = pass->whole || job->edges[job->count - 1] - job->edges[0] == job->count - 1;
+    if (consecutive && job->src_stride == s.lanes)
+        return edge_row(pass, job->src, job->src_stride, 0);
+    for (int64_t e = 0; e < job->count; e++) {
+        const elem *scores = edge_row(pass, job->src, job->src_stride, e);
+        FOR_EACH_VEC(v, s)
+            span_store(room + e * s.lanes, s, v, span_load(scores, s, v));
     }
-    return !vec_mask_to_bits(vec_less(vec_set(MAX_PLAIN_SCORE), largest));
+    return room;
 }
 
 LW_INLINE void subtract_maxima(const edge_pass *pass)
@@ -41,27 +52,43 @@ LW_INLINE void subtract_maxima(const edge_pass *pass)
     }
 }
 
-/* This pass only computes, which leaves memory free to fetch what comes next: as many elements of each of `upcoming`.
- */
-LW_NOINLINE void exp_terms(float *terms, int64_t lanes, const uintptr_t upcoming[2])
+enum { EXP_LANES = EXP_VECS * VEC_LANES };
+_Static_assert((int)EXP_LANES <= (int)LW_REPEAT_LANES, "terms has one spare repeat");
+
+LW_INLINE bool exp_piece(float *terms, const elem *scores, int lanes)
 {
-    enum { STEP = EXP_VECS * VEC_LANES };
-    _Static_assert((int)STEP <= (int)LW_REPEAT_LANES, "terms has one spare repeat");
-    const uintptr_t first = upcoming[0], second = upcoming[1];
-    memset(terms + lanes, 0, STEP * sizeof *terms);
-    for (int64_t i = 0; i < lanes; i += STEP) {
-        span_prefetch((const void *)first, (uint64_t)i, sizeof(elem), whole_span(0, STEP));
-        span_prefetch((const void *)second, (uint64_t)i, sizeof(elem), whole_span(0, STEP));
-        exp_in_place(terms + i);
+    vec values[EXP_VECS], largest = vec_zero();
+    FOR_UNROLLED(v, EXP_VECS) {
+        values[v] = elem_load(scores + v * VEC_LANES, lanes - v * VEC_LANES);
+        largest = vec_max_fast(largest, finite_size(values[v]));
     }
+    exp_into(terms, values);
+    return in_range(largest);
 }
 
-LW_INLINE void exponentiate(const edge_pass *pass, bool writes)
+/* Stops at a score that is out of range. This pass mostly computes, which leaves memory free to fetch what comes next:
+ * the scores after these, and `out`. */
+LW_NOINLINE bool exp_scores(float *terms, const elem *scores, int64_t lanes, const elem *out)
 {
-    const lw_edge_job *job = &pass->job;
-    const uintptr_t last = (uintptr_t)edge_row(pass, job->src, job->src_stride, job->count - 1);
-    const uintptr_t out = (uintptr_t)edge_row(pass, job->out, job->out_stride, 0);
-    exp_terms(job->terms, job->count * pass->s.lanes, (const uintptr_t[]){last, writes ? out : last});
+    int64_t i = 0;
+    for (; i + EXP_LANES <= lanes; i += EXP_LANES) {
+        span_prefetch(scores, (uint64_t)(lanes + i), sizeof(elem), whole_span(0, EXP_LANES));
+        span_prefetch(out, (uint64_t)i, sizeof(elem), whole_span(0, EXP_LANES));
+        if (!exp_piece(terms + i, scores + i, EXP_LANES))
+            return false;
+    }
+    return exp_piece(terms + i, scores + i, (int)(lanes - i));
+}
+
+LW_NOINLINE void exp_terms(float *terms, int64_t lanes)
+{
+    memset(terms + lanes, 0, EXP_LANES * sizeof *terms);
+    for (int64_t i = 0; i < lanes; i += EXP_LANES) {
+        vec values[EXP_VECS];
+        FOR_UNROLLED(v, EXP_VECS)
+            values[v] = vec_load(terms + i + v * VEC_LANES, VEC_LANES);
+        exp_into(terms + i, values);
+    }
 }
 
 LW_INLINE void write_quotients(const edge_pass *pass)
@@ -79,11 +106,14 @@ LW_INLINE void write_quotients(const edge_pass *pass)
 LW_INLINE void whole_groups(const lw_edge_job *job, span s)
 {
     const edge_pass pass = begin_pass(job, true, s);
-    if (!load_scores(&pass)) {
+    const elem *scores = pack_scores(&pass, job->scores);
+    const int64_t lanes = job->count * s.lanes;
+    if (!exp_scores(job->terms, scores, lanes, pass.job.out)) {
+        KERNEL(to_float)(job->terms, scores, lanes);
         reduce_terms(&pass, job->maxima, true);
         subtract_maxima(&pass);
+        exp_terms(job->terms, lanes);
     }
-    exponentiate(&pass, true);
     close_sums(job->sums, NULL, reduce_terms(&pass, job->sums, false) * s.lanes, true);
     write_quotients(&pass);
 }
@@ -91,19 +121,25 @@ LW_INLINE void whole_groups(const lw_edge_job *job, span s)
 LW_INLINE void one_step(const lw_edge_job *job, lw_edge_step step, bool *done, span s)
 {
     const edge_pass pass = begin_pass(job, false, s);
-    if (!load_scores(&pass) && !job->maxima) {
+    const elem *scores = pack_scores(&pass, job->scores);
+    const int64_t lanes = job->count * s.lanes;
+    if (job->maxima) {
+        KERNEL(to_float)(job->terms, scores, lanes);
+        if (step == LW_EDGES_MAX) {
+            reduce_terms(&pass, pass.job.maxima, true);
+            return;
+        }
+        subtract_maxima(&pass);
+        exp_terms(job->terms, lanes);
+    } else if (!exp_scores(job->terms, scores, lanes,
+                           step == LW_EDGES_SUM ? scores : edge_row(&pass, pass.job.out, job->out_stride, 0))) {
         *done = false;
-    } else if (step == LW_EDGES_MAX) {
-        reduce_terms(&pass, pass.job.maxima, true);
-    } else {
-        if (job->maxima)
-            subtract_maxima(&pass);
-        exponentiate(&pass, step == LW_EDGES_WRITE);
-        if (step == LW_EDGES_SUM)
-            sum_terms(&pass);
-        else
-            write_quotients(&pass);
+        return;
     }
+    if (step == LW_EDGES_SUM)
+        sum_terms(&pass);
+    else
+        write_quotients(&pass);
 }
 
 bool KERNEL(softmax)(const lw_edge_job *job, lw_edge_step step)

@@ -35,6 +35,7 @@ lw_status lw_plan_edges(lw_call *call, lw_edge_plan *plan)
     plan->slots = lw_slots(call, lw_ceil_div(edges, TILE_EDGES), edges * lw_max(heads, LW_BLOCK_LANES) * 8);
     plan->labels = lw_take_scratch(call, plan->slots, sizeof(run_lists));
     plan->terms = lw_take_scratch(call, plan->slots, (run_lanes + LW_REPEAT_LANES) * 4);
+    plan->scores = lw_take_scratch(call, plan->slots, plan->backward ? 0 : run_lanes * 4);
     plan->sums = lw_take_scratch(call, plan->slots, run_lanes * 4);
     plan->maxima = lw_take_scratch(call, plan->slots, run_lanes * 4);
     plan->carries = lw_take_scratch(call, plan->slots, heads * 4);
@@ -68,6 +69,7 @@ static lw_edge_job job_of(const lw_edge_plan *plan, int32_t slot)
     job.labels = lists->labels;
     job.edges = lists->edges;
     job.terms = lw_scratch_of(plan->terms, slot);
+    job.scores = lw_scratch_of(plan->scores, slot);
     job.sums = lw_scratch_of(plan->sums, slot);
     job.maxima = plan->backward ? NULL : lw_scratch_of(plan->maxima, slot);
     return job;

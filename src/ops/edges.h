@@ -17,7 +17,7 @@ typedef struct lw_edge_plan {
     /* Set by lw_plan_edges(). */
     lw_edge_fn *kernel;
     int32_t slots;
-    lw_scratch labels, terms, sums, maxima, carries; /* for sorted edges, the tables too */
+    lw_scratch labels, scores, terms, sums, maxima, carries; /* for sorted edges, the tables too */
     int64_t table_rows;
     float *node_sums, *node_maxima, *node_carries;
     lw_sort sort;
