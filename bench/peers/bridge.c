@@ -22,8 +22,8 @@ void *watched_workspace(int64_t bytes)
 
 const job *bridge_job(const char *name, lw_dtype dtype)
 {
-    const bench_case *const tables[] = {bench_cases, scaled_cases};
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
+    const bench_case *const tables[] = {bench_cases, scaled_cases, NULL};
+    for (size_t i = 0; tables[i]; i++)
         for (const bench_case *source = tables[i]; source->name; source++)
             if (strcmp(source->name, name) == 0) {
                 const job made = source->make(source->parameter, dtype);
