@@ -213,6 +213,11 @@ def _sparse_max_pool_backward(grad_out: Tensor, features: Tensor, kernel_map: Te
         )
 
 
+sparse_max_pool_backward = _operator(
+    "sparse_max_pool_backward", "(Tensor grad_out, Tensor features, Tensor kernel_map) -> Tensor"
+)(_sparse_max_pool_backward)
+sparse_max_pool_backward.register_fake(lambda grad_out, features, kernel_map: features.new_empty(features.shape))
+
 sparse_max_pool = _operator("sparse_max_pool", "(Tensor features, Tensor kernel_map, Tensor out_indices) -> Tensor")(
     _sparse_max_pool
 )
@@ -223,11 +228,6 @@ sparse_max_pool.register_autograd(
     lambda ctx, grad: (sparse_max_pool_backward(grad, *ctx.saved_tensors), None, None),
     setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs[:2]),
 )
-
-sparse_max_pool_backward = _operator(
-    "sparse_max_pool_backward", "(Tensor grad_out, Tensor features, Tensor kernel_map) -> Tensor"
-)(_sparse_max_pool_backward)
-sparse_max_pool_backward.register_fake(lambda grad_out, features, kernel_map: features.new_empty(features.shape))
 
 
 def _to_dense(features: Tensor, indices: Tensor, spatial_shape: Sizes, batch_size: int, channels_first: bool) -> Tensor:

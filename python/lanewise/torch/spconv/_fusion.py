@@ -29,11 +29,17 @@ def fold_batch_norm(module: nn.Module) -> tuple[Tensor, Tensor] | None:
         return None
     if not (is_plain(module, nn.BatchNorm1d) or is_plain(module, nn.SyncBatchNorm)):
         return None
-    scale = torch.rsqrt(module.running_var.float() + module.eps)
-    if module.weight is not None:
-        scale = scale * module.weight
-    shift = -module.running_mean * scale
-    return scale, shift if module.bias is None else shift + module.bias
+    return scale_and_shift(module.running_mean, module.running_var, module.weight, module.bias, module.eps)
+
+
+def scale_and_shift(
+    mean: Tensor, variance: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> tuple[Tensor, Tensor]:
+    scale = torch.rsqrt(variance.float() + eps)
+    if weight is not None:
+        scale = scale * weight
+    shift = -mean * scale
+    return scale, shift if bias is None else shift + bias
 
 
 def apply_epilogue(

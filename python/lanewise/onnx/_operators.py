@@ -1,0 +1,204 @@
+"""The operators of domain ai.lanewise, and how each of `torch.ops.lanewise` becomes one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import onnx_ir as ir
+import torch
+from onnx import defs
+from onnxscript.values import Opset
+
+from .. import torch as _registers_the_operators  # noqa: F401
+
+DOMAIN = "ai.lanewise"
+TRANSLATIONS: dict[Any, Callable[..., Any]] = {}
+
+_Schema = defs.OpSchema
+_SCHEMAS: dict[str, defs.OpSchema] = {}
+_TYPES = [f"tensor({name})" for name in ("float", "float16", "bfloat16", "uint8", "int32", "int64")]
+
+
+def _declare(name: str, inputs: str, outputs: str, **attributes: str) -> None:
+    """`?` marks an optional tensor. Types are left for the library to check."""
+
+    def parameters(names: str) -> list[Any]:
+        option = _Schema.FormalParameterOption
+        return [
+            _Schema.FormalParameter(
+                item.rstrip("?"), item, param_option=option.Optional if item.endswith("?") else option.Single
+            )
+            for item in names.split()
+        ]
+
+    kinds = {key: getattr(_Schema.AttrType, kind) for key, kind in attributes.items()}
+    _SCHEMAS[name] = _Schema(
+        name,
+        DOMAIN,
+        1,
+        inputs=parameters(inputs),
+        outputs=parameters(outputs),
+        type_constraints=[(item, _TYPES, "") for item in f"{inputs} {outputs}".split()],
+        attributes=[_Schema.Attribute(key, kind, required=False) for key, kind in kinds.items()],
+    )
+
+
+@contextmanager
+def registered() -> Iterator[None]:
+    """Only for the translation: these schemas infer nothing, so shape inference would erase what PyTorch knew."""
+    for schema in _SCHEMAS.values():
+        defs.register_schema(schema)
+    try:
+        yield
+    finally:
+        for name in _SCHEMAS:
+            defs.deregister_schema(name, 1, DOMAIN)
+
+
+_GRID = {"voxel_size": "FLOATS", "point_range": "FLOATS"}
+_WINDOW = ("kernel_size", "stride", "padding", "dilation", "output_padding")
+
+_declare("Ger", "x y a?", "out", alpha="FLOAT")
+_declare("GraphSoftmax", "src index? ptr?", "out", num_nodes="INT")
+_declare("GroupPoints", "coors", "prefix_sum argsort voxel_coors")
+_declare("DynamicScatter", "feats prefix_sum argsort", "voxel_feats compare_mask?", reduce="STRING")
+_declare("DeformableAggregation", "features spatial_shape scale_start_index sampling_location weights", "out")
+_declare("SubmConvGradIm2col", "outidx_offset valid_indices grad_out", "out", kernel_size="INTS")
+_declare("DynamicVoxelize", "points", "coors", **_GRID)
+_declare("Voxelize", "points", "voxels coors counts", **_GRID, max_points="INT", max_voxels="INT", mean="INT")
+_declare(
+    "ConvMap",
+    "indices",
+    "map out_indices",
+    spatial_shape="INTS",
+    batch_size="INT",
+    kind="STRING",
+    **dict.fromkeys(_WINDOW, "INTS"),
+)
+_declare("SparseConv", "features weight map scale? bias? residual?", "out", relu="INT", inverse="INT")
+_declare("SparseMaxPool", "features map", "out")
+_declare("ToDense", "features indices", "out", spatial_shape="INTS", batch_size="INT", channels_last="INT")
+
+_op: Any = Opset(DOMAIN, 1)
+
+
+def _translates(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function has the name and the arguments of a PyTorch operator."""
+    TRANSLATIONS[getattr(torch.ops.lanewise, function.__name__).default] = function
+    return function
+
+
+def _fixed(op: str, name: str, sizes: Sequence[Any]) -> list[int]:
+    if not all(isinstance(size, int) for size in sizes):
+        raise ValueError(
+            f"export: {name} of {op} depends on an input, but must be a constant. "
+            "Give it as one, or fix that input's axes with dynamic_shapes"
+        )
+    return list(sizes)
+
+
+def _limit(count: Any) -> int:
+    """A count that only serves to check indices. One that varies is 0, which sets no limit."""
+    return count if isinstance(count, int) else 0
+
+
+@_translates
+def ger(x: Any, y: Any, a: Any, alpha: float) -> Any:
+    return _op.Ger(x, y, a, alpha=float(alpha))
+
+
+@_translates
+def graph_softmax(src: Any, index: Any, ptr: Any, num_nodes: Any) -> Any:
+    return _op.GraphSoftmax(src, index, ptr, num_nodes=_limit(num_nodes))
+
+
+@_translates
+def group_points(coors: Any) -> Any:
+    return _op.GroupPoints(coors)
+
+
+@_translates
+def reduce_groups(feats: Any, prefix_sum: Any, argsort: Any, reduce: str, return_mask: bool) -> Any:
+    return _op.DynamicScatter(feats, prefix_sum, argsort, reduce=reduce)
+
+
+@_translates
+def deformable_aggregation(features: Any, shapes: Any, starts: Any, location: Any, weights: Any) -> Any:
+    return _op.DeformableAggregation(features, shapes, starts, location, weights)
+
+
+@_translates
+def subm_conv_grad_im2col(outidx_offset: Any, valid_indices: Any, grad_out: Any, kernel_size: Any) -> Any:
+    return _op.SubmConvGradIm2col(outidx_offset, valid_indices, grad_out, kernel_size=kernel_size)
+
+
+@_translates
+def dynamic_voxelize(points: Any, voxel_size: Any, point_range: Any) -> Any:
+    return _op.DynamicVoxelize(points, voxel_size=voxel_size, point_range=point_range)
+
+
+@_translates
+def voxelize(points: Any, voxel_size: Any, point_range: Any, max_points: int, max_voxels: int, mean: bool) -> Any:
+    limits = {"max_points": max_points, "max_voxels": max_voxels}
+    return _op.Voxelize(points, voxel_size=voxel_size, point_range=point_range, **limits, mean=int(mean))
+
+
+@_translates
+def conv_map(
+    indices: Any,
+    spatial_shape: Any,
+    batch_size: Any,
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    output_padding: Any,
+    subm: bool,
+    transposed: bool,
+    previous: Any = None,
+) -> Any:
+    return _op.ConvMap(
+        indices,
+        spatial_shape=_fixed("a sparse layer", "spatial_shape", spatial_shape),
+        batch_size=_limit(batch_size),
+        kind="submanifold" if subm else "transposed" if transposed else "regular",
+        **dict(zip(_WINDOW, (kernel_size, stride, padding, dilation, output_padding), strict=True)),
+    )
+
+
+@_translates
+def sparse_conv(
+    features: Any,
+    weight: Any,
+    kernel_map: Any,
+    out_indices: Any,
+    scale: Any,
+    bias: Any,
+    residual: Any,
+    relu: bool,
+    inverse: bool,
+) -> Any:
+    return _op.SparseConv(features, weight, kernel_map, scale, bias, residual, relu=int(relu), inverse=int(inverse))
+
+
+@_translates
+def sparse_max_pool(features: Any, kernel_map: Any, out_indices: Any) -> Any:
+    return _op.SparseMaxPool(features, kernel_map)
+
+
+@_translates
+def to_dense(features: Any, indices: Any, spatial_shape: Any, batch_size: Any, channels_first: bool) -> Any:
+    return _op.ToDense(
+        features,
+        indices,
+        spatial_shape=_fixed("dense()", "spatial_shape", spatial_shape),
+        batch_size=_fixed("dense()", "batch_size", [batch_size])[0],
+        channels_last=int(not channels_first),
+    )
+
+
+def drop_masks(graph: ir.Graph) -> None:
+    """Only a gradient reads a scatter's mask, but the library computes it for any node that has the output."""
+    for node in graph.all_nodes():
+        if (node.domain, node.op_type) == (DOMAIN, "DynamicScatter"):
+            node.resize_outputs(1)
