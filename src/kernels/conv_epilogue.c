@@ -37,8 +37,20 @@ LW_INLINE void finish_span(const lw_epilogue_job *job, span s)
     }
 }
 
+/* A repeat's scales, biases and values are 48 NEON registers. Half of that fits. */
+LW_INLINE void finish_in_registers(const lw_epilogue_job *job, span s)
+{
+#ifdef VEC_HALVES_REPEATS
+    if (s.vecs == REPEAT_VECS) {
+        finish_span(job, whole_span(s.first, LW_REPEAT_LANES / 2));
+        s = whole_span(s.first + LW_REPEAT_LANES / 2, LW_REPEAT_LANES / 2);
+    }
+#endif
+    finish_span(job, s);
+}
+
 void KERNEL(epilogue)(const lw_epilogue_job *shared)
 {
     const lw_epilogue_job job = *shared;
-    FOR_EACH_SPAN(job.channels, finish_span, &job);
+    FOR_EACH_SPAN(job.channels, finish_in_registers, &job);
 }

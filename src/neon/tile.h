@@ -8,20 +8,29 @@
 #define TILE_BY_LANE
 
 #ifdef LW_BF16_DOT
-#define TILE_LANE(lane) vbfdotq_laneq_f32(sum, vreinterpretq_bf16_f32(right), vreinterpretq_bf16_f32(left), lane)
+#define TILE_INSTRUCTION "bfdot %0.4s, %1.8h, %2.2h"
 
 LW_INLINE vec tile_dot(vec right, vec left, vec sum)
 {
     return vbfdotq_f32(sum, vreinterpretq_bf16_f32(right), vreinterpretq_bf16_f32(left));
 }
 #else
-#define TILE_LANE(lane) vfmaq_laneq_f32(sum, right, left, lane)
+#define TILE_INSTRUCTION "fmla %0.4s, %1.4s, %2.s"
 #endif
 
-/* The intrinsics want a literal lane. */
+/* Given the intrinsics, GCC moves sums between registers in mid-loop, where each move takes an FMA's slot, and Clang
+ * spills them. The lane must be a literal. */
+#define TILE_LANE(literal) \
+    if (lane == (literal)) \
+    __asm__(TILE_INSTRUCTION "[" #literal "]" : "+w"(sum) : "w"(right), "w"(left))
+
 LW_INLINE vec tile_multiply_lane(vec right, vec left, int lane, vec sum)
 {
-    return lane == 0 ? TILE_LANE(0) : lane == 1 ? TILE_LANE(1) : lane == 2 ? TILE_LANE(2) : TILE_LANE(3);
+    TILE_LANE(0);
+    TILE_LANE(1);
+    TILE_LANE(2);
+    TILE_LANE(3);
+    return sum;
 }
 
 #endif

@@ -10,6 +10,7 @@ typedef uint32x4_t vec_mask;
 
 #define VEC_LANES 4
 #define VEC_HAS_FMA 1
+#define VEC_HALVES_REPEATS
 
 #include "kernels/vec_contract.h"
 
