@@ -30,6 +30,11 @@ lanewise_include = include_directories('include')
 install_subdir('include/lanewise', install_dir: get_option('includedir'), install_tag: 'devel')
 
 subdir('src')
+subdir('cmake')
+with_onnxruntime = get_option('onnxruntime_include') != ''
+if with_onnxruntime
+  subdir('onnxruntime')
+endif
 if get_option('python')
   subdir('python')
 endif
@@ -41,6 +46,9 @@ if with_examples or cmocka_dep.found() or benchmark_dep.found()
 endif
 if with_examples
   subdir('examples')
+  if with_onnxruntime
+    subdir('examples/onnx')
+  endif
 endif
 if cmocka_dep.found()
   subdir('tests')

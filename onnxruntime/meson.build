@@ -1,0 +1,44 @@
+# conda-forge nests the headers, and the release archives do not.
+fs = import('fs')
+ort_root = get_option('onnxruntime_include')
+ort_headers = ''
+foreach folder : [ort_root, ort_root / 'core/session']
+  if fs.is_absolute(folder) and fs.is_file(folder / 'onnxruntime_c_api.h')
+    ort_headers = folder
+  endif
+endforeach
+if ort_headers == ''
+  error(f'onnxruntime_include is "@ort_root@", but must be the absolute path of a folder that has onnxruntime_c_api.h '
+        + 'or core/session/onnxruntime_c_api.h.')
+endif
+ort_headers_dep = declare_dependency(compile_args: ['-isystem', ort_headers])
+
+# With its own copy of lanewise it is one file to deploy, and loads from a wheel, which has no SONAME links.
+lanewise_onnxruntime = shared_library(
+  'lanewise-onnxruntime',
+  'attributes.c',
+  'call.c',
+  'custom_op.c',
+  'map.c',
+  'ops/aggregation.c',
+  'ops/conv.c',
+  'ops/conv_map.c',
+  'ops/dense.c',
+  'ops/ger.c',
+  'ops/group_points.c',
+  'ops/im2col.c',
+  'ops/pool.c',
+  'ops/scatter.c',
+  'ops/softmax.c',
+  'ops/voxelize.c',
+  'register.c',
+  'runtime.c',
+  'tensor.c',
+  include_directories: lanewise_include,
+  dependencies: [ort_headers_dep] + system_deps,
+  link_with: lanewise.get_static_lib(),
+  link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map', '-Wl,-z,nodelete'],
+  link_depends: 'exports.map',
+  gnu_symbol_visibility: 'hidden',
+  install: true,
+)
