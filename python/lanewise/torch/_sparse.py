@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .. import _conv, _dense, _map, _pool
-from ._bridge import array, tensor, threads
+from ._bridge import array, tensor, threads, untraced
 
 Sizes = Sequence[int]
 
@@ -95,7 +95,7 @@ conv_map = _operator(
     "conv_map",
     "(Tensor indices, SymInt[] spatial_shape, SymInt batch_size, int[] kernel_size, int[] stride, int[] padding, "
     "int[] dilation, int[] output_padding, bool subm, bool transposed, Tensor? previous=None) -> (Tensor, Tensor)",
-)(_conv_map)
+)(untraced(_conv_map))
 conv_map.register_fake(_conv_map_shapes)
 
 
@@ -213,7 +213,7 @@ def _sparse_max_pool_backward(grad_out: Tensor, features: Tensor, kernel_map: Te
         )
 
 
-sparse_max_pool_backward = _operator(
+sparse_max_pool_backward: Any = _operator(
     "sparse_max_pool_backward", "(Tensor grad_out, Tensor features, Tensor kernel_map) -> Tensor"
 )(_sparse_max_pool_backward)
 sparse_max_pool_backward.register_fake(lambda grad_out, features, kernel_map: features.new_empty(features.shape))
