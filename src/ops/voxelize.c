@@ -111,22 +111,36 @@ static lw_groups list_members(const voxel_plan *plan, int64_t voxels)
     return (lw_groups){plan->starts, plan->members, voxels, kept};
 }
 
+/* One flat loop over the points: voxels hold one or two, so a loop over each would mostly be mispredicted. */
+LW_INLINE void copy_points(const voxel_plan *shared, int64_t first, int64_t end, int64_t point_bytes)
+{
+    const voxel_plan plan = *shared;
+    for (int64_t i = plan.starts[first], stop = plan.starts[end]; i < stop; i++) {
+        const int64_t point = plan.members[i], voxel = plan.voxel_of[point];
+        memcpy((char *)plan.args.voxels + (voxel * plan.args.max_points + i - plan.starts[voxel]) * point_bytes,
+               lw_at(plan.args.points, point * plan.args.points_stride, plan.args.dtype), (size_t)point_bytes);
+    }
+}
+
 static void fill_voxels(const void *shared, int64_t first, int64_t count)
 {
     /* Zeros go in just ahead of the points, a piece that fits the first-level cache at a time. */
     enum { PIECE_BYTES = 16 << 10 };
     const voxel_plan *plan = shared;
-    const lw_voxelize_args args = plan->args;
-    const int64_t point_bytes = args.channels * lw_dtype_bytes(args.dtype), voxel_bytes = args.max_points * point_bytes;
-    const int64_t piece = lw_ceil_div(PIECE_BYTES, voxel_bytes), end = first + count;
-    for (int64_t v = first, cleared = first; v < end; v++) {
-        char *to = (char *)args.voxels + v * voxel_bytes;
-        if (v == cleared) {
-            cleared = lw_min(v + piece, end);
-            memset(to, 0, (size_t)((cleared - v) * voxel_bytes));
-        }
-        for (int64_t i = plan->starts[v]; i < plan->starts[v + 1]; i++, to += point_bytes)
-            memcpy(to, lw_at(args.points, plan->members[i] * args.points_stride, args.dtype), (size_t)point_bytes);
+    const int64_t point_bytes = plan->args.channels * lw_dtype_bytes(plan->args.dtype);
+    const int64_t voxel_bytes = plan->args.max_points * point_bytes, piece = lw_ceil_div(PIECE_BYTES, voxel_bytes);
+    for (int64_t v = first; v < first + count; v += piece) {
+        const int64_t end = lw_min(v + piece, first + count);
+        memset((char *)plan->args.voxels + v * voxel_bytes, 0, (size_t)((end - v) * voxel_bytes));
+        /* The usual points, of 3, 4 and 5 floats, are copied without a call. */
+        if (point_bytes == 12)
+            copy_points(plan, v, end, 12);
+        else if (point_bytes == 16)
+            copy_points(plan, v, end, 16);
+        else if (point_bytes == 20)
+            copy_points(plan, v, end, 20);
+        else
+            copy_points(plan, v, end, point_bytes);
     }
 }
 
