@@ -19,6 +19,7 @@ lanewise_onnxruntime = shared_library(
   'attributes.c',
   'call.c',
   'custom_op.c',
+  'indices.c',
   'map.c',
   'ops/aggregation.c',
   'ops/conv.c',

@@ -9,6 +9,7 @@ static const schema *const SCHEMAS[] = {
     &ger_schema,         &graph_softmax_schema, &group_points_schema,    &im2col_schema,
     &max_pool_schema,    &sparse_conv_schema,   &to_dense_schema,        &voxelize_schema,
 };
+enum { NUM_SCHEMAS = COUNT(SCHEMAS) }; /* NOLINT(bugprone-sizeof-expression): the elements are pointers */
 
 /* Every operator is offered for each of these lead inputs, so that a likely mistake, such as double, gets our message
  * and not the runtime's "invalid graph". */
@@ -31,9 +32,9 @@ static OrtStatus *add_variants(OrtCustomOpDomain *domain, const char *name, cons
 
 static OrtStatus *make_domains(void)
 {
-    static custom_op own_ops[COUNT(SCHEMAS)][COUNT(TYPES)], sparse4d_ops[COUNT(TYPES)];
+    static custom_op own_ops[NUM_SCHEMAS][COUNT(TYPES)], sparse4d_ops[COUNT(TYPES)];
     TRY(ort->CreateCustomOpDomain("ai.lanewise", &own_domain));
-    for (size_t i = 0; i < COUNT(SCHEMAS); i++)
+    for (size_t i = 0; i < NUM_SCHEMAS; i++)
         TRY(add_variants(own_domain, SCHEMAS[i]->name, SCHEMAS[i], own_ops[i]));
     TRY(ort->CreateCustomOpDomain("custom", &sparse4d_domain));
     return add_variants(sparse4d_domain, "DeformableAttentionAggrPlugin", &aggregation_schema, sparse4d_ops);
