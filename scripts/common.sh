@@ -88,7 +88,7 @@ venv() {
 # conda_env DIRECTORY PACKAGE...: the same from conda-forge.
 conda_env() {
     local stamp=$1/script-options
-    [[ -x $1/bin/python && -f $stamp && $(<"$stamp") == "${*:2}" ]] && return
+    [[ -d $1/conda-meta && -f $stamp && $(<"$stamp") == "${*:2}" ]] && return
     command -v micromamba >/dev/null || die "micromamba must be on PATH to install these from conda-forge: ${*:2}"
     echo "Installing ${*:2} in $1"
     rm -rf "$1"
@@ -97,13 +97,31 @@ conda_env() {
     echo "${*:2}" >"$stamp"
 }
 
+# pip_install DIRECTORY PIP_ARGUMENT...: adds to an environment from conda_env, unless the last call added the same.
+pip_install() {
+    local stamp=$1/script-pip-options
+    [[ -f $stamp && $(<"$stamp") == "${*:2}" ]] && return
+    echo "Installing ${*:2} in $1"
+    quietly "$1/bin/python" -m pip install "${@:2}" || die "pip could not install: ${*:2}"
+    echo "${*:2}" >"$stamp"
+}
+
+# onnxruntime_headers: fetches them, and sets onnxruntime_option to the Meson option that names them.
+onnxruntime_headers() {
+    conda_env "$root/build/env/onnxruntime-cpp" 'onnxruntime-cpp=*=*_cpu'
+    # shellcheck disable=SC2034 # read by the callers
+    onnxruntime_option=-Donnxruntime_include=$root/build/env/onnxruntime-cpp/include/onnxruntime
+}
+
 # torch_env: build/env/torch, where the Python code is tested and its types are checked.
 torch_env() {
+    local onnx=(onnx onnxscript onnxruntime)
     # PyPI's torch for x86 brings gigabytes of CUDA with it.
     if command -v micromamba >/dev/null; then
-        conda_env "$root/build/env/torch" pytorch-cpu numpy pytest mypy
+        conda_env "$root/build/env/torch" pytorch-cpu numpy pytest mypy pip
+        pip_install "$root/build/env/torch" "${onnx[@]}"
     else
         need python3-dev # for torch.compile
-        venv "$root/build/env/torch" torch numpy pytest mypy
+        venv "$root/build/env/torch" torch numpy pytest mypy "${onnx[@]}"
     fi
 }
