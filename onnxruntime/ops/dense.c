@@ -1,7 +1,7 @@
 #include "call.h"
 
 enum { FEATURES, SITES };
-enum { SPATIAL_SHAPE, BATCH_SIZE, CHANNELS_LAST };
+enum { SPATIAL_SHAPE, BATCH_SIZE, CHANNELS_LAST, FLATTEN };
 
 static OrtStatus *compute(call *run)
 {
@@ -25,7 +25,14 @@ static OrtStatus *compute(call *run)
     int64_t shape[2 + LW_MAX_DIMS] = {args.batch_size};
     memcpy(shape + (args.channels_last ? 1 : 2), args.spatial_shape, sizeof args.spatial_shape);
     shape[args.channels_last ? 1 + args.ndim : 1] = args.channels;
-    TRY(take_output(run, 0, shape, 2 + args.ndim, &args.out));
+    /* Merging axes 1 and 2 here spares a Reshape, which the runtime copies when it gives a graph's output. */
+    const bool flatten = options[FLATTEN].integer;
+    if (flatten) {
+        if (__builtin_mul_overflow(shape[1], shape[2], &shape[2]))
+            shape[2] = INT64_MAX;
+        shape[1] = shape[0];
+    }
+    TRY(take_output(run, 0, shape + flatten, 2 + args.ndim - flatten, &args.out));
     TRY_WITH_WORKSPACE(lw_to_dense, run, args);
     return NULL;
 }
@@ -39,6 +46,7 @@ const schema to_dense_schema = {
             [SPATIAL_SHAPE] = {"spatial_shape", AXES, .minimum = 1},
             [BATCH_SIZE] = {"batch_size", .kind = INTEGER},
             [CHANNELS_LAST] = {"channels_last", FLAG, .optional = true},
+            [FLATTEN] = {"flatten", FLAG, .optional = true},
         },
     .compute = compute,
 };

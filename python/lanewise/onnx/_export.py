@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from ..torch.spconv._fusion import apply_epilogue, scale_and_shift
-from ._epilogue import fuse_epilogues
+from ._epilogue import fuse_epilogues, fuse_flattening
 from ._operators import TRANSLATIONS, drop_masks, registered
 
 # The oldest opset that PyTorch translates to. It goes with IR version 8, and ONNX Runtime 1.17 reads up to 9.
@@ -86,6 +86,7 @@ def export(
     # This turns each batch norm's terms into constants, which the fusion relies on.
     program.optimize()
     fuse_epilogues(program.model.graph)
+    fuse_flattening(program.model.graph)
     drop_masks(program.model.graph)
     passes.RemoveUnusedNodesPass()(program.model)
     # Notes on nodes and values need IR version 10, and hold stack traces with the paths of the exporting machine.

@@ -77,7 +77,7 @@ def test_second(path, monkeypatch, capsys):
     example["main"]()
     assert "[1, 256, 200, 176]" in capsys.readouterr().out
     nodes = compare(model, path, scans(4))
-    assert nodes == {"Voxelize": 1, "Pad": 1, "ConvMap": 8, "SparseConv": 12, "ToDense": 1, "Reshape": 1}
+    assert nodes == {"Voxelize": 1, "Pad": 1, "ConvMap": 8, "SparseConv": 12, "ToDense": 1}
     session = open_session(path)
     assert [item.name for item in (*session.get_inputs(), *session.get_outputs())] == ["points", "dense"]
     assert str(EXAMPLES).encode() not in path.read_bytes()
@@ -86,7 +86,7 @@ def test_second(path, monkeypatch, capsys):
 def test_centerpoint(path):
     model = trained(runpy.run_path(EXAMPLES / "centerpoint.py")["CenterPointEncoder"]())
     nodes = check(model, path, *scans(5))
-    assert nodes == {"Voxelize": 1, "Pad": 1, "ConvMap": 8, "SparseConv": 21, "ToDense": 1, "Reshape": 1}
+    assert nodes == {"Voxelize": 1, "Pad": 1, "ConvMap": 8, "SparseConv": 21, "ToDense": 1}
 
 
 class Attention(nn.Module):
