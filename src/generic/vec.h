@@ -138,12 +138,12 @@ LW_INLINE vec vec_int_mul(vec a, vec b)
 
 LW_INLINE vec vec_int_shift_left(vec a, int bits)
 {
-    return as_float(simde_mm_slli_epi32(as_int(a), bits));
+    return as_float(simde_mm_sll_epi32(as_int(a), simde_mm_cvtsi32_si128(bits)));
 }
 
 LW_INLINE vec vec_int_shift_right(vec a, int bits)
 {
-    return as_float(simde_mm_srli_epi32(as_int(a), bits));
+    return as_float(simde_mm_srl_epi32(as_int(a), simde_mm_cvtsi32_si128(bits)));
 }
 
 LW_INLINE vec vec_to_int(vec a)
