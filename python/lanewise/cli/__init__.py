@@ -1,0 +1,18 @@
+"""The `lanewise` command. Its libraries are optional, so this module imports none of them."""
+
+import sys
+from importlib.util import find_spec
+
+_EXTRA = ("typer", "rich", "matplotlib", "pypcd4")
+
+
+def launch() -> None:
+    """The entry point."""
+    missing = [name for name in _EXTRA if find_spec(name) is None]
+    if missing:
+        print(f"lanewise: the command needs the 'cli' extra: pip install {' '.join(missing)}", file=sys.stderr)
+        sys.exit(2)
+
+    from .main import app
+
+    app(prog_name="lanewise")

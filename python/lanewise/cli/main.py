@@ -1,0 +1,49 @@
+"""Gathers the commands, and turns bad input into one line and status 2."""
+
+import functools
+import sys
+from collections.abc import Callable
+
+import typer
+
+from .bench import bench
+from .check import check
+from .common import plain
+from .compare import compare
+from .info import info
+from .run import run
+
+app = typer.Typer(
+    help="Check an NPU's results, and set its timings beside this CPU's.",
+    epilog="Exit status: 0 fine, 1 results differ, 2 bad input.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}"
+    return str(error)
+
+
+def _register(command: Callable[..., None]) -> None:
+    @functools.wraps(command)
+    def guarded(**arguments: object) -> None:
+        try:
+            command(**arguments)
+        except BrokenPipeError:
+            raise  # The reader has left, as `head` does, and Typer ends quietly.
+        except (ValueError, TypeError, OSError, OverflowError, MemoryError) as error:
+            print(f"lanewise: {plain(_explain(error))}", file=sys.stderr)
+            raise typer.Exit(2) from error
+
+    app.command()(guarded)
+
+
+for _command in (info, run, check, compare, bench):
+    _register(_command)
