@@ -29,7 +29,7 @@ LW_NOINLINE void gather_side(const lw_outer_job *shared, const lw_pair_side *sha
     const lw_outer_job job = *shared;
     const lw_pair_side side = *shared_side;
     const float *rows[LW_PAIR_RUN + LOOKAHEAD_PAIRS];
-    for (int64_t p = 0; p < job.count + LOOKAHEAD_PAIRS; p++)
+    for (int64_t p = 0; p < LW_COUNT(rows); p++)
         rows[p] = side_row(&side, job.pairs + lw_min(p, job.readable - 1));
 
     for (int64_t column = 0; column < side.channels; column += PANEL_LANES) {

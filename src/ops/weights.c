@@ -155,7 +155,8 @@ lw_status lw_pack_weight(const lw_context *context, const lw_pack_weight_args *u
     lw_weight_shape shape;
     packed_header header;
     LW_TRY(plan_packing(&call, user, &args, &shape, &header));
-    if (args.packed_weight && args.packed_weight_bytes < header.bytes)
+    LW_TRY(lw_check_pointer(&call, "packed_weight", args.packed_weight));
+    if (args.packed_weight_bytes < header.bytes)
         return lw_fail(&call, LW_ERROR_ARGUMENT, "packed_weight_bytes is %" PRId64 ", but packing needs %" PRId64,
                        args.packed_weight_bytes, header.bytes);
     const lw_array arrays[] = {
