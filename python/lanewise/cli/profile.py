@@ -1,0 +1,286 @@
+"""Reads an Ascend profiler's CSV, as it was written or as a spreadsheet saved it again."""
+
+import codecs
+import csv
+import io
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+
+from .common import BadInput
+
+Shape = tuple[int, ...]
+
+_BRING = "Bring op_summary_*.csv from msprof, or kernel_details.csv from torch_npu at profiler level 1 or above"
+# Each column's name in msprof, then in torch_npu.
+_COLUMNS = {
+    "name": ("Op Name", "Name"),
+    "type": ("OP Type", "Type"),
+    "duration": ("Task Duration(us)", "Duration(us)"),
+    "inputs": ("Input Shapes",),
+    "dtypes": ("Input Data Types",),
+    "outputs": ("Output Shapes",),
+}
+_REQUIRED = ("type", "inputs", "duration", "dtypes")
+_DTYPES = {"float": "float32", "fp32": "float32", "half": "float16", "fp16": "float16", "bf16": "bfloat16"}
+_MISSING = ("", "n/a", "#n/a", "na", "nan", "null", "none", "-")
+_TITLE_LINES = 200
+_NOT_TEXT = {
+    b"PK\x03\x04": "a workbook or a zip archive: save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
+    b"\x1f\x8b": "compressed: unpack it first",
+    b"SQLite format": f"a database, not CSV. {_BRING}",
+}
+# A number, by its decimal mark. The other mark, a space or an apostrophe may part the thousands.
+_NUMBER = {
+    mark: re.compile(rf"\+?(\d*|[1-9]\d{{0,2}}([{other} '\u2019]\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?", re.ASCII)
+    for mark, other in (".,", ",.")
+}
+_TO_FLOAT = {mark: str.maketrans(mark, ".", other + " '\u2019") for mark, other in (".,", ",.")}
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What the rows of one group have in common."""
+
+    operator: str
+    inputs: tuple[Shape, ...]
+    dtypes: tuple[str, ...]
+    outputs: tuple[Shape, ...]
+
+
+@dataclass
+class Group:
+    name: str  # of its first row
+    durations_us: list[float] = field(default_factory=list)
+
+
+@dataclass
+class Profile:
+    groups: dict[Signature, Group] = field(default_factory=dict)
+    skipped: Counter[str] = field(default_factory=Counter)  # rows, by reason
+    notes: list[str] = field(default_factory=list)
+
+
+class Skip(Exception):
+    """Rows that cannot be compared. The message is the reason that they are counted under."""
+
+
+def read_profile(path: Path, operators: Collection[str], decimal: str | None = None) -> Profile:
+    """Groups the rows of `operators`. `decimal` is "." or ",", or None to take it from the file."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}. {_BRING}") from None
+    try:
+        for encoding in _encodings(data):
+            try:
+                return _read(io.TextIOWrapper(io.BytesIO(data), encoding, newline=""), operators, decimal)
+            except UnicodeError:
+                continue
+        raise BadInput(f"its {encoding} text is damaged or cut short")
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
+
+
+def _encodings(data: bytes) -> tuple[str, ...]:
+    for magic, what in _NOT_TEXT.items():
+        if data.startswith(magic):
+            raise BadInput(f"this is {what}")
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return ("utf-32",)
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return ("utf-16",)
+    head = data[:4096]
+    if b"\0" in head:
+        even, odd = head[::2].count(0), head[1::2].count(0)
+        if abs(even - odd) < len(head) // 4:
+            raise BadInput(f"this is binary data, not CSV. {_BRING}")
+        return ("utf-16-le" if odd > even else "utf-16-be",)
+    # GB18030 contains GBK. Only names depend on this choice: the separators and digits are ASCII in all three.
+    return ("utf-8-sig", "gb18030", "latin-1")
+
+
+@lru_cache(maxsize=4096)
+def _fold(text: str) -> str:
+    """Drops what retyping changes: case, width, spaces and punctuation."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold())).replace("\u03bc", "u")
+
+
+def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
+    """The index, delimiter and cells of the line that names the most columns."""
+    known = {_fold(name) for names in _COLUMNS.values() for name in names}
+    best: tuple[int, str, list[str]] = (0, ",", [])
+    most = 0
+    for index, line in enumerate(lines):
+        for delimiter in ",;\t|":
+            cells = next(csv.reader([line[: csv.field_size_limit()].replace("\0", "")], delimiter=delimiter), [])
+            found = len(known.intersection(map(_fold, cells)))
+            if found > most:
+                best, most = (index, delimiter, cells), found
+    if not most:
+        cause = "no header with OP Type and Input Shapes was found" if "".join(lines).strip() else "the file is empty"
+        raise BadInput(f"{cause}. {_BRING}")
+    return best
+
+
+def _find_columns(header: list[str]) -> dict[str, int]:
+    folded = [_fold(cell) for cell in header]
+    columns = {}
+    for key, names in _COLUMNS.items():
+        name = next((name for name in names if _fold(name) in folded), None)
+        if name is None:
+            continue
+        if folded.count(_fold(name)) > 1:
+            raise BadInput(f"two columns are called {name}: delete one")
+        columns[key] = folded.index(_fold(name))
+    for key in _REQUIRED:
+        if key not in columns:
+            cause = " (op_statistic*.csv and OpBasicInfo.csv hold no shapes)" if key == "inputs" else ""
+            raise BadInput(f"it has no column {' or '.join(_COLUMNS[key])}{cause}. {_BRING}")
+    return columns
+
+
+def _rows(text: io.TextIOWrapper, start: int, delimiter: str, width: int) -> Iterator[tuple[int, list[str]]]:
+    """The rows after line `start`, each with the number of its first line."""
+    text.seek(0)
+    reader = csv.reader(islice(text, start, None), delimiter=delimiter, skipinitialspace=True)
+    line = start + 1
+    try:
+        for row in reader:
+            last = start + reader.line_num
+            # A name may hold a line break, but not the cells of a whole row.
+            if last > line and any("\n" in c and c.count(delimiter) >= width - 1 for c in row):
+                raise csv.Error("a quote is not closed")
+            yield line, row
+            line = last + 1
+    except csv.Error as error:
+        raise BadInput(f"line {line} is not CSV: {error}") from None
+
+
+def _read(text: io.TextIOWrapper, operators: Collection[str], decimal: str | None) -> Profile:
+    index, delimiter, header = _find_header(list(islice(text, _TITLE_LINES)))
+    columns = _find_columns(header)
+    width, needed = len(header), max(columns.values()) + 1
+    type_at, duration_at, inputs_at, dtypes_at = (columns[key] for key in ("type", "duration", "inputs", "dtypes"))
+    name_at, outputs_at = columns.get("name", type_at), columns.get("outputs")
+    ours = {_fold(name): name for name in operators}
+
+    profile = Profile()
+    first_lines: dict[str, int] = {}  # of each distinct duration; other operators' show the decimal mark too
+    alike: dict[tuple[str, str, str, str], tuple[str, list[str]]] = {}
+    for line, row in _rows(text, index + 1, delimiter, width):
+        if len(row) > width and "".join(row[width:]).strip():
+            raise BadInput(
+                f"line {line} has {len(row)} cells, but the header has {width}: "
+                f"a cell that holds {delimiter!r} must be in quotes"
+            )
+        kind = _fold(row[type_at]) if len(row) > type_at else ""
+        if not kind:
+            if "".join(row).strip(" \t\xa0\x1a"):
+                profile.skipped["no operator type"] += 1
+        elif kind not in ours:
+            if row != header:
+                profile.skipped["another operator"] += 1
+            if len(row) > duration_at:
+                first_lines.setdefault(row[duration_at], line)
+        else:
+            row += [""] * (needed - len(row))
+            first_lines.setdefault(row[duration_at], line)
+            key = ours[kind], row[inputs_at], row[dtypes_at], "" if outputs_at is None else row[outputs_at]
+            alike.setdefault(key, (row[name_at], []))[1].append(row[duration_at])
+    if not alike and not profile.skipped:
+        raise BadInput("it has a header but no rows")
+
+    decimal = decimal or _decimal_mark(first_lines, delimiter, profile.notes)
+    for (operator, inputs, dtypes, outputs), (name, cells) in alike.items():
+        try:
+            signature = Signature(operator, _shapes(inputs), _dtypes(dtypes), _output_shapes(outputs))
+        except Skip as reason:
+            profile.skipped[str(reason)] += len(cells)
+            continue
+        for cell, count in Counter(cells).items():
+            duration = _number(_bare(cell), decimal)
+            if duration:
+                profile.groups.setdefault(signature, Group(name.strip())).durations_us += [duration] * count
+            elif duration == 0 or _bare(cell).casefold() in _MISSING:
+                profile.skipped["no duration"] += count
+            else:
+                profile.skipped["the duration is not a positive number"] += count
+    return profile
+
+
+def _bare(cell: str) -> str:
+    """A cell without the quotes and tabs that keep a spreadsheet from reformatting it."""
+    return unicodedata.normalize("NFKC", cell).strip("\"'= \t\r\n\u200b\u201c\u201d")
+
+
+def _number(text: str, decimal: str) -> float | None:
+    if not _NUMBER[decimal].fullmatch(text):
+        return None
+    try:
+        value = float(text.translate(_TO_FLOAT[decimal]))
+    except ValueError:
+        return None
+    # From a picosecond to a month: beyond these, sums and ratios could overflow.
+    return value if value == 0 or 1e-6 <= value <= 3e12 else None
+
+
+def _decimal_mark(first_lines: dict[str, int], delimiter: str, notes: list[str]) -> str:
+    """Profilers write three decimals, so 12.345 alone could be twelve thousand. Some other duration usually tells."""
+    proof: dict[str, str] = {}
+    doubt: dict[str, str] = {}
+    for cell, line in first_lines.items():
+        if not any(mark in cell and mark not in proof for mark in ".,"):
+            continue
+        text = _bare(cell)
+        marks = [mark for mark in ".," if _number(text, mark) is not None]
+        if len(marks) == 1:
+            proof.setdefault(marks[0], f"{text} on line {line}")
+        elif marks:
+            doubt.setdefault("." if "." in text else ",", f"{text} on line {line}")
+    fix = "give --decimal point or --decimal comma"
+    if len(proof) == 2:
+        raise BadInput(f"the durations mix decimal marks, {proof['.']} and {proof[',']}: correct them, or {fix}")
+    if proof or not doubt:
+        return next(iter(proof), ".")
+    # Spreadsheets part cells with semicolons where the comma is the decimal mark.
+    usual, other = ",." if delimiter == ";" else ".,"
+    if other in doubt:
+        raise BadInput(f"the duration {doubt[other]} could hold a decimal mark or a thousands separator: {fix}")
+    if delimiter != ",":
+        notes.append(f"The duration {doubt[usual]} was read with {usual!r} as its decimal mark; --decimal sets it.")
+    return usual
+
+
+def _shapes(cell: str) -> tuple[Shape, ...]:
+    """Reads `2000,3;500;2000`. A scalar is an empty item."""
+    text = _bare(cell).rstrip("; ")
+    if text.casefold() in _MISSING:
+        raise Skip("no shapes: profile at level 1 or above")
+    try:
+        return tuple(tuple(map(int, item.split(","))) if item.strip() else () for item in text.split(";"))
+    except ValueError:
+        raise Skip("the shapes are not lists of whole numbers") from None
+
+
+def _output_shapes(cell: str) -> tuple[Shape, ...]:
+    """Most operators do without them, and a spreadsheet may have taken a lone shape for a number."""
+    try:
+        return _shapes(cell)
+    except Skip:
+        return ()
+
+
+@lru_cache(maxsize=256)
+def _dtypes(cell: str) -> tuple[str, ...]:
+    text = _bare(cell).casefold().rstrip("; ")
+    if text in _MISSING:
+        raise Skip("no data types")
+    names = (item.strip().removeprefix("dt_") for item in text.split(";"))
+    return tuple(_DTYPES.get(name, name) for name in names)
