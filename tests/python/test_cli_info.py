@@ -1,0 +1,37 @@
+"""`lanewise info`, the options that every command takes, and the entry point."""
+
+import subprocess
+import sys
+
+import pytest
+from command import lanewise, refusal, report
+
+import lanewise as lw
+
+
+def test_it_reports_what_the_library_does():
+    facts = report("info")
+    assert facts.pop("cpu")
+    assert facts == lw.info()
+    assert f"ISA:      {facts['isa']} " in lanewise("info").stdout
+
+
+def test_the_options_take_effect():
+    facts = report("info", "--threads", 3, "--isa", "generic")
+    assert (facts["threads"], facts["isa"]) == (3, "generic")
+
+
+@pytest.mark.parametrize(("words", "cause"), [(("--threads", 0), "at least 1"), (("--isa", "mmx"), "generic")])
+def test_bad_options(words, cause):
+    assert cause in refusal("info", *words)
+
+
+def test_without_the_extra_it_says_what_to_install():
+    code = "import sys, lanewise.cli; sys.modules['typer'] = None; lanewise.cli.launch()"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (2, "lanewise: the command needs the 'cli' extra: pip install typer\n")
+
+
+def test_it_runs_as_a_module():
+    output = subprocess.check_output([sys.executable, "-m", "lanewise.cli", "info"], text=True)
+    assert output.startswith(f"lanewise {lw.__version__}\n")
