@@ -3,6 +3,8 @@
 set -euo pipefail
 
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+# The `cli` extra of pyproject.toml.
+cli_packages=(typer rich matplotlib pypcd4)
 
 die() {
     echo "${0##*/}: $*" >&2
@@ -115,13 +117,13 @@ onnxruntime_headers() {
 
 # torch_env: build/env/torch, where the Python code is tested and its types are checked.
 torch_env() {
-    local onnx=(onnx onnxscript onnxruntime)
+    local extras=(onnx onnxscript onnxruntime "${cli_packages[@]}")
     # PyPI's torch for x86 brings gigabytes of CUDA with it.
     if command -v micromamba >/dev/null; then
         conda_env "$root/build/env/torch" pytorch-cpu numpy pytest mypy pip
-        pip_install "$root/build/env/torch" "${onnx[@]}"
+        pip_install "$root/build/env/torch" "${extras[@]}"
     else
         need python3-dev # for torch.compile
-        venv "$root/build/env/torch" torch numpy pytest mypy "${onnx[@]}"
+        venv "$root/build/env/torch" torch numpy pytest mypy "${extras[@]}"
     fi
 }
