@@ -71,4 +71,5 @@ def test_files_that_hold_no_numbers(tmp_path, refused):
     (tmp_path / "folder.npy").mkdir()
     assert "must hold integers or floats" in refused(tmp_path / "text.npy")
     assert "not a regular file" in refused(tmp_path / "folder.npy")
+    assert "No such file" in refused("~no such user/a.npy")
     assert r"[red]\x1b[2J\n.npy: No such file" in refused(tmp_path / "[red]\x1b[2J\n.npy")

@@ -71,6 +71,7 @@ def test_an_input_is_never_overwritten(tmp_path, link):
         ("ger", {"x": X, "y": X, "alpha": "big"}, [], "alpha is 'big'"),
         ("ger", {"x": X.astype(float), "y": X}, [], "x is float64"),
         ("graph_softmax", {"src": X, "index": np.array([0, -1])}, [], "index[1]"),
+        ("DynamicScatter", {"reduce": X}, [], "--set reduce=VALUE"),
         ("sparse_conv", {"relu": "no"}, [], "--set relu=true"),
     ],
 )

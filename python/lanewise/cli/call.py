@@ -121,9 +121,11 @@ class Call:
             # Python would take "no" for true.
             if isinstance(self._defaults[name], bool) and not (isinstance(value, int) and value in (0, 1)):
                 raise BadInput(f"{name} must be given as --set {name}=true or --set {name}=false")
+            if name in self.sources and isinstance(self._defaults[name], str | float):
+                raise BadInput(f"{name} is no array: give it as --set {name}=VALUE")
 
         if self.op == "reduce_groups":
-            self.arguments.setdefault("return_mask", str(self.arguments.get("reduce", "max")) == "max")
+            self.arguments.setdefault("return_mask", self.arguments.get("reduce", "max") == "max")
         if "weight" in self.sources:
             self.arguments.setdefault("kernel_size", self.arguments["weight"].shape[1:-1])
 

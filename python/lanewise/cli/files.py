@@ -4,6 +4,7 @@ import math
 import re
 import warnings
 from dataclasses import dataclass
+from os.path import expanduser
 from pathlib import Path
 from tokenize import TokenError
 from typing import BinaryIO
@@ -29,7 +30,7 @@ class Source:
     @classmethod
     def parse(cls, text: str) -> "Source":
         if text.lower().endswith(".npy"):
-            return cls(Path(text).expanduser())
+            return cls(Path(expanduser(text)))
         if text.count(":") < 2:
             raise BadInput(f"'{text}' is no .npy file, so it needs a type and a shape, as in {_DUMP_EXAMPLE}")
         path, dtype, shape = text.rsplit(":", 2)
@@ -37,7 +38,7 @@ class Source:
             raise BadInput(f"{path}: the type is '{dtype}', but must be one of {', '.join(_DUMP_TYPES)}")
         if not re.fullmatch(r"[0-9]{1,18}(x[0-9]{1,18})*", shape):
             raise BadInput(f"{path}: the shape is '{shape}', but must be sizes joined by x, as in {_DUMP_EXAMPLE}")
-        return cls(Path(path).expanduser(), (_DUMP_TYPES[dtype], tuple(map(int, shape.split("x")))))
+        return cls(Path(expanduser(path)), (_DUMP_TYPES[dtype], tuple(map(int, shape.split("x")))))
 
     def load(self) -> Array:
         """The shape is held against the file's size before any memory is taken for it."""
