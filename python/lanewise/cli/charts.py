@@ -1,5 +1,6 @@
 """The bar chart behind --plot."""
 
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -54,7 +55,8 @@ def draw_times(
             bars = axes.barh(centres, times[:MAX_ROWS], thickness, label=name, color=colour, log=True)
             axes.bar_label(bars, [figure(time) for time in times[:MAX_ROWS]], padding=3, fontsize=8)
         shown = [time for times in series.values() for time in times[:MAX_ROWS]]
-        axes.set_xlim(min(shown) / 4, max(shown) * 3)
+        # Bars start at a power of ten, and leave room for their labels.
+        axes.set_xlim(10 ** math.floor(math.log10(min(shown) / 2)), max(shown) * 3)
         axes.set_ylim(len(rows) - 0.5, -0.5)
         # The usual labels of a log axis are mathtext.
         axes.xaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")

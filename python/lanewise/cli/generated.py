@@ -206,7 +206,7 @@ def _im2col(signature: Signature, _assumptions: Assumptions) -> Plan:
 
     def prepare() -> Call:
         index_type = np.int64 if voxels * taps >> 31 else np.int32
-        valid = np.sort(_rng().choice(voxels * taps, pairs, replace=False)).astype(index_type)
+        valid: Array = np.sort(_rng().choice(voxels * taps, pairs, replace=False)).astype(index_type)
         neighbours = (valid // taps + valid % taps - taps // 2) % voxels
         grad_out, out = values((voxels, channels), dtype), empty((voxels, taps, channels), dtype)
         return partial(subm_conv_grad_im2col, neighbours, valid, grad_out, (taps, 1, 1), out=out)

@@ -100,7 +100,7 @@ def _encodings(data: bytes) -> tuple[str, ...]:
     if b"\0" in head:
         even, odd = head[::2].count(0), head[1::2].count(0)
         if abs(even - odd) < len(head) // 4:
-            raise BadInput(f"this is binary data, not CSV. {_BRING}")
+            raise BadInput(f"it holds NUL bytes, so it is damaged or is not CSV. {_BRING}")
         return ("utf-16-le" if odd > even else "utf-16-be",)
     # GB18030 contains GBK. Only names depend on this choice: the separators and digits are ASCII in all three.
     return ("utf-8-sig", "gb18030", "latin-1")
@@ -179,6 +179,11 @@ def _read(text: io.TextIOWrapper, operators: Collection[str], decimal: str | Non
             raise BadInput(
                 f"line {line} has {len(row)} cells, but the header has {width}: "
                 f"a cell that holds {delimiter!r} must be in quotes"
+            )
+        if row and row[0].count(delimiter) >= max(type_at, inputs_at) and not any(row[1:]):
+            raise BadInput(
+                f"line {line} is a whole row in one cell, as a spreadsheet saves it after opening the file "
+                "with the wrong delimiter: bring the original"
             )
         kind = _fold(row[type_at]) if len(row) > type_at else ""
         if not kind:

@@ -54,7 +54,7 @@ def _read_npy(path: Path) -> Array:
 
 def _read_pcd(path: Path) -> Array:
     try:
-        from pypcd4 import PointCloud  # type: ignore[import-untyped, import-not-found, unused-ignore]
+        from pypcd4 import PointCloud  # type: ignore[import-untyped, import-not-found, attr-defined, unused-ignore]
     except ImportError:
         raise BadInput("reading a .pcd needs pypcd4: pip install pypcd4") from None
     try:

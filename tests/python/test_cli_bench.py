@@ -1,0 +1,99 @@
+"""`lanewise bench`, and the scans that it reads."""
+
+import pickle
+
+import numpy as np
+import pytest
+from command import lanewise, refusal, report
+from pypcd4 import Encoding, PointCloud
+
+import lanewise as lw
+from lanewise.cli.scans import generate_scan, read_scan
+
+ONCE = ("--seconds", 0, "--threads", 1)
+# Two neighbouring voxels, the second holding two points, then two points that are dropped.
+POINTS = np.float32([[1.05, 1.05, 0], [1.15, 1.05, 0], [1.16, 1.05, 0], [500, 0, 0], [np.nan, 0, 0]])
+
+
+def save_pcd(path, encoding=Encoding.BINARY, fields=("intensity", "x", "y", "z")):
+    PointCloud.from_points(np.pad(POINTS, ((0, 0), (1, 0))), fields, [np.float32] * 4).save(path, encoding)
+
+
+def test_every_operator_is_timed_on_every_isa_and_drawn(tmp_path):
+    np.save(tmp_path / "$x^$.npy", POINTS)
+    result = report("bench", tmp_path / "$x^$.npy", *ONCE, "--plot", tmp_path / "chart.png")
+    assert (result["points"], result["points_in_range"]) == (5, 3)
+    assert [row["operator"] for row in result["rows"]] == [
+        "ger",
+        "graph_softmax",
+        "dynamic_scatter",
+        "deformable_aggregation",
+        "subm_conv_grad_im2col",
+        "sparse_conv",
+    ]
+    assert result["rows"][-1]["work"].startswith("2 voxels, 4 pairs")
+    assert all(list(row["us"]) == lw.info()["available_isas"] for row in result["rows"])
+    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_without_a_scan_it_says_that_it_generated_one():
+    best = lw.info()["isa"]
+    title, header, *_ = lanewise("bench", *ONCE, "--isa", best).stdout.splitlines()
+    assert title.startswith("generated scan")
+    assert header.split() == ["operator", "work", best, "us"]
+
+
+def test_the_generated_scan_has_surfaces():
+    cells = lw.dynamic_voxelize(generate_scan(), (0.1, 0.1, 0.15), (-80, -80, -3, 80, 80, 6))
+    sites = np.pad(lw.group_points(cells)[2], ((0, 0), (1, 0)))
+    assert lw.conv_map(sites, (60, 1600, 1600), 3, subm=True).num_pairs > 4 * len(sites) > 40_000
+
+
+@pytest.mark.parametrize(("name", "stored", "given"), [("a.bin", 4, None), ("a.PCD.bin", 5, None), ("a.bin", 6, 6)])
+def test_bin(tmp_path, name, stored, given):
+    np.pad(POINTS, ((0, 0), (0, stored - 3))).astype("<f4").tofile(tmp_path / name)
+    np.testing.assert_array_equal(read_scan(tmp_path / name, given), POINTS)
+
+
+def test_npy_of_any_layout(tmp_path):
+    np.save(tmp_path / "a.npy", np.asfortranarray(np.pad(POINTS, ((0, 0), (0, 2))), ">f8"))
+    np.testing.assert_array_equal(read_scan(tmp_path / "a.npy"), POINTS)
+
+
+@pytest.mark.parametrize("encoding", [Encoding.ASCII, Encoding.BINARY, Encoding.BINARY_COMPRESSED])
+def test_pcd(tmp_path, encoding):
+    save_pcd(tmp_path / "a.pcd", encoding)
+    np.testing.assert_allclose(read_scan(tmp_path / "a.pcd"), POINTS, rtol=1e-6)
+
+
+def cut(save, size):
+    def write(path):
+        save(path)
+        path.write_bytes(path.read_bytes()[:-size])
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "cause"),
+    [
+        ("a.bin", lambda path: None, "No such file"),
+        ("a.bin", lambda path: path.touch(), "is empty"),
+        ("a.bin", POINTS.tofile, "60 bytes, which is no multiple of 16"),
+        ("a.ply", POINTS.tofile, ".bin, .npy or .pcd"),
+        ("a.npy", lambda path: path.write_bytes(pickle.dumps(POINTS)), "not a whole .npy"),
+        ("a.npy", lambda path: np.save(path, POINTS.astype(object)), "not a whole .npy"),
+        ("a.npy", cut(lambda path: np.save(path, POINTS), 4), "not a whole .npy"),
+        ("a.npy", lambda path: np.save(path, POINTS[:, :2]), "[5, 2]"),
+        ("a.npy", lambda path: np.save(path, np.zeros((3, 100))), "transpose"),
+        ("a.npy", lambda path: np.save(path, POINTS * 1000), "none of its 5 points"),
+        ("a.pcd", POINTS.tofile, "not a PCD file"),
+        ("a.pcd", cut(save_pcd, 16), "holds 4 points, but its header says 5"),
+        ("a.pcd", lambda path: save_pcd(path, fields=("a", "b", "c", "d")), "needs x, y and z"),
+    ],
+)
+def test_a_bad_scan_is_refused_with_its_cause(tmp_path, name, write, cause):
+    write(tmp_path / name)
+    message = refusal("bench", tmp_path / name)
+    assert name in message
+    assert cause in message
