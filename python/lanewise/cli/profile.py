@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import gc
 import io
 import re
 import unicodedata
@@ -11,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from .common import BadInput
 
@@ -44,8 +46,7 @@ _NUMBER = {
 _TO_FLOAT = {mark: str.maketrans(mark, ".", other + " '\u2019") for mark, other in (".,", ",.")}
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(NamedTuple):
     """What the rows of one group have in common."""
 
     operator: str
@@ -54,7 +55,7 @@ class Signature:
     outputs: tuple[Shape, ...]
 
 
-@dataclass
+@dataclass(slots=True)
 class Group:
     name: str  # of its first row
     durations_us: list[float] = field(default_factory=list)
@@ -77,6 +78,9 @@ def read_profile(path: Path, operators: Collection[str], decimal: str | None = N
         data = path.read_bytes()
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}. {_BRING}") from None
+    # Reading makes millions of small objects and no cycles, so the collector would only rescan them.
+    collecting = gc.isenabled()
+    gc.disable()
     try:
         for encoding in _encodings(data):
             try:
@@ -86,6 +90,9 @@ def read_profile(path: Path, operators: Collection[str], decimal: str | None = N
         raise BadInput(f"its {encoding} text is damaged or cut short")
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _encodings(data: bytes) -> tuple[str, ...]:
@@ -209,14 +216,17 @@ def _read(text: io.TextIOWrapper, operators: Collection[str], decimal: str | Non
         except Skip as reason:
             profile.skipped[str(reason)] += len(cells)
             continue
-        for cell, count in Counter(cells).items():
-            duration = _number(_bare(cell), decimal)
+        durations = []
+        for cell in map(_bare, cells):
+            duration = _number(cell, decimal)
             if duration:
-                profile.groups.setdefault(signature, Group(name.strip())).durations_us += [duration] * count
-            elif duration == 0 or _bare(cell).casefold() in _MISSING:
-                profile.skipped["no duration"] += count
+                durations.append(duration)
+            elif duration == 0 or cell.casefold() in _MISSING:
+                profile.skipped["no duration"] += 1
             else:
-                profile.skipped["the duration is not a positive number"] += count
+                profile.skipped["the duration is not a positive number"] += 1
+        if durations:
+            profile.groups.setdefault(signature, Group(name.strip())).durations_us.extend(durations)
     return profile
 
 
@@ -241,7 +251,7 @@ def _decimal_mark(first_lines: dict[str, int], delimiter: str, notes: list[str])
     proof: dict[str, str] = {}
     doubt: dict[str, str] = {}
     for cell, line in first_lines.items():
-        if not any(mark in cell and mark not in proof for mark in ".,"):
+        if ("." in proof or "." not in cell) and ("," in proof or "," not in cell):
             continue
         text = _bare(cell)
         marks = [mark for mark in ".," if _number(text, mark) is not None]
@@ -274,6 +284,7 @@ def _shapes(cell: str) -> tuple[Shape, ...]:
         raise Skip("the shapes are not lists of whole numbers") from None
 
 
+@lru_cache(maxsize=256)
 def _output_shapes(cell: str) -> tuple[Shape, ...]:
     """Most operators do without them, and a spreadsheet may have taken a lone shape for a number."""
     try:
