@@ -1,5 +1,6 @@
 """The `lanewise` command. Its libraries are optional, so this module imports none of them."""
 
+import io
 import sys
 from importlib.util import find_spec
 
@@ -12,6 +13,10 @@ def launch() -> None:
     if missing:
         print(f"lanewise: the command needs the 'cli' extra: pip install {' '.join(missing)}", file=sys.stderr)
         sys.exit(2)
+
+    # A name from a file may have characters that the terminal lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
     from .main import app
 
