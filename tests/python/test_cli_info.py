@@ -1,7 +1,9 @@
 """`lanewise info`, the options that every command takes, and the entry point."""
 
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from command import lanewise, refusal, report
@@ -35,3 +37,13 @@ def test_without_the_extra_it_says_what_to_install():
 def test_it_runs_as_a_module():
     output = subprocess.check_output([sys.executable, "-m", "lanewise.cli", "info"], text=True)
     assert output.startswith(f"lanewise {lw.__version__}\n")
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    sample = Path(__file__).parents[2] / "examples/profiles/op_summary_invented.csv"
+    profile = tmp_path / "profile.csv"
+    profile.write_text(sample.read_text().replace("sparse4d/aggregate", "\u805a\u5408"), encoding="utf-8")
+    words = [sys.executable, "-m", "lanewise.cli", "compare", profile, "--seconds", "0.01"]
+    assert "\\u805a\\u5408" in subprocess.check_output(
+        words, text=True, env={**os.environ, "PYTHONIOENCODING": "ascii"}
+    )
