@@ -29,6 +29,7 @@ def test_the_pool_loads():
 def test_the_best_isa_runs():
     flags = set(Path("/proc/cpuinfo").read_text().split())
     best = "neon" if platform.machine() == "aarch64" else "generic"
-    if flags >= {"avx2", "fma", "f16c"}:
+    # An emulator shows the flags of its host.
+    if best == "generic" and flags >= {"avx2", "fma", "f16c"}:
         best = "avx512" if flags >= {"avx512f", "avx512bw", "avx512dq", "avx512vl"} else "avx2"
     assert lw.info()["isa"] == best
