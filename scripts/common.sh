@@ -117,7 +117,7 @@ onnxruntime_headers() {
 
 # torch_env: build/env/torch, where the Python code is tested and its types are checked.
 torch_env() {
-    local extras=(onnx onnxscript onnxruntime "${cli_packages[@]}")
+    local extras=(hypothesis onnx onnxscript onnxruntime "${cli_packages[@]}")
     # PyPI's torch for x86 brings gigabytes of CUDA with it.
     if command -v micromamba >/dev/null; then
         conda_env "$root/build/env/torch" pytorch-cpu numpy pytest mypy pip
