@@ -37,25 +37,34 @@ driver_sources = files(
   'core/dispatch.c',
   'core/indices.c',
   'core/sort.c',
+  'core/tiles.c',
+  'core/workspace.c',
   'ops/aggregation.c',
   'ops/aggregation_backward.c',
   'ops/conv.c',
   'ops/conv_backward.c',
   'ops/conv_product.c',
   'ops/dense.c',
+  'ops/dynamic_voxelize.c',
+  'ops/edge_steps.c',
   'ops/edges.c',
+  'ops/edges_sorted.c',
+  'ops/edges_unsorted.c',
   'ops/gather.c',
   'ops/ger.c',
   'ops/grid.c',
   'ops/group_points.c',
   'ops/im2col.c',
+  'ops/layer.c',
   'ops/map.c',
   'ops/map_build.c',
   'ops/map_export.c',
   'ops/map_strided.c',
   'ops/map_submanifold.c',
+  'ops/packed_weight.c',
   'ops/pool.c',
   'ops/reduce.c',
+  'ops/rows.c',
   'ops/samples.c',
   'ops/scatter.c',
   'ops/sites.c',
@@ -85,13 +94,22 @@ kernel_options = get_option('optimization') == '3' ? ['optimization=2'] : []
 # On AArch64, GCC's early scheduler moves a tile's loads up until its sums spill.
 kernel_args = cc.get_id() == 'gcc' ? ['-fno-schedule-insns'] : []
 
+known_isas = []
+foreach row : isa_table
+  known_isas += row[0]
+endforeach
+wanted_isas = get_option('isas') == [] ? known_isas : ['generic'] + get_option('isas')
+foreach isa : wanted_isas
+  assert(isa in known_isas, 'isas names @0@, which is not one of: @1@'.format(isa, ', '.join(known_isas)))
+endforeach
+
 built_isas = []
 built_dots = []
 kernel_libs = {}
 isa_includes = {}
 foreach row : isa_table
   isa = row[0]
-  if host_machine.cpu_family() not in row[1]
+  if host_machine.cpu_family() not in row[1] or isa not in wanted_isas
     continue
   endif
   entry = 'X(@0@, @1@)'.format(isa, isa.to_upper())

@@ -41,6 +41,6 @@ lanewise_tests = executable(
 )
 test('lanewise-tests', lanewise_tests, timeout: 900)
 
-if host_machine.cpu_family() == 'x86_64'
+if 'avx512' in kernel_libs
   subdir('emulated')
 endif

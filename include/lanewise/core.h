@@ -90,7 +90,7 @@ LW_API const char *lw_isa_name(lw_isa isa);
 /* 1 if this build and this CPU can run `isa` and the environment variable LANEWISE_ISA does not cap it away, else 0. */
 LW_API int32_t lw_isa_available(lw_isa isa);
 
-/* NULL, or why LANEWISE_ISA was ignored: it names an unknown ISA, or one that this CPU lacks. */
+/* NULL, or why LANEWISE_ISA was ignored: it names an unknown ISA, or one that this CPU or build lacks. */
 LW_API const char *lw_isa_warning(void);
 
 /* An ISA and a thread pool. It is immutable, so any number of threads may share one. Wherever a context is taken, NULL

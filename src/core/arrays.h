@@ -2,7 +2,7 @@
 #ifndef LW_CORE_ARRAYS_H
 #define LW_CORE_ARRAYS_H
 
-#include "core/call.h"
+#include "core/workspace.h"
 
 enum {
     LW_IN = 0,

@@ -7,7 +7,7 @@
 /* The best ISA of this machine also has a bf16 dot product. */
 enum { LW_CPU_BF16_DOT = 1 << 16 };
 
-/* Bit `isa` is set for each ISA that this build has and this machine can run, and LW_CPU_BF16_DOT beside them. */
+/* Bit `isa` is set for each ISA that this machine can run, and LW_CPU_BF16_DOT beside them. */
 uint32_t lw_cpu_isas(void);
 
 #endif

@@ -48,7 +48,8 @@ static lw_isa highest(uint32_t isas)
 static void choose(void)
 {
     const uint32_t found = lw_cpu_isas();
-    available = found & ~(uint32_t)LW_CPU_BF16_DOT;
+    for (lw_isa isa = LW_ISA_GENERIC; isa < NUM_ISAS; isa++)
+        available |= tables[isa][LW_FLOAT32] ? found & 1U << isa : 0;
     has_dot = found & LW_CPU_BF16_DOT;
     const char *wanted = getenv("LANEWISE_ISA");
     if (!wanted || !*wanted)
@@ -61,7 +62,7 @@ static void choose(void)
         available &= up_to(isa);
     else
         snprintf(warning, sizeof warning, "LANEWISE_ISA is \"%.32s\", which %s; using %s", wanted,
-                 isa < NUM_ISAS ? "this CPU lacks" : "is not generic, neon, avx2 or avx512",
+                 isa < NUM_ISAS ? "this CPU or this build lacks" : "is not generic, neon, avx2 or avx512",
                  isa_names[highest(available)]);
 }
 

@@ -2,7 +2,7 @@
 #ifndef LW_CORE_INDICES_H
 #define LW_CORE_INDICES_H
 
-#include "core/call.h"
+#include "core/workspace.h"
 
 typedef struct lw_indices {
     const void *data;

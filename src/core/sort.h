@@ -2,7 +2,7 @@
 #ifndef LW_CORE_SORT_H
 #define LW_CORE_SORT_H
 
-#include "core/call.h"
+#include "core/workspace.h"
 
 /* Spare keys past the last, for a search that wants sentinels. */
 enum { LW_SORT_SPARE_KEYS = 8 };

@@ -20,7 +20,7 @@ typedef struct tile {
     const char *const *left; /* [rows] */
     float *const *sums;      /* [rows] */
     int rows, vecs;          /* constants */
-    bool consecutive;        /* a constant too: `step` is 1 */
+    bool consecutive;        /* `step` is 1; a constant, so that a tile whose step varies has no code for that case */
 } tile;
 
 LW_INLINE int64_t padded_lanes(int64_t columns)
@@ -45,9 +45,8 @@ LW_INLINE void multiply_step(const tile *t, vec products[][TILE_VECS], const cha
         columns[v] = vec_load(right + v * VEC_LANES, VEC_LANES);
     FOR_UNROLLED(r, t->rows) {
         const vec factor = vec_load_broadcast(ends[r] + offset);
-        FOR_UNROLLED(v, t->vecs) {
+        FOR_UNROLLED(v, t->vecs)
             products[r][v] = multiply_add(columns[v], factor, products[r][v]);
-        }
     }
 }
 
@@ -64,9 +63,8 @@ LW_INLINE void multiply_lanes(const tile *t, vec products[][TILE_VECS], const ch
         FOR_UNROLLED(v, t->vecs)
             columns[v] = vec_load(right + (lane * t->vecs + v) * VEC_LANES, VEC_LANES);
         FOR_UNROLLED(v, t->vecs)
-            FOR_UNROLLED(r, t->rows) {
+            FOR_UNROLLED(r, t->rows)
                 products[r][v] = tile_multiply_lane(columns[v], factors[r], lane, products[r][v]);
-            }
     }
 }
 #endif

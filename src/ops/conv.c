@@ -1,4 +1,5 @@
-#include "ops/weights.h"
+#include "ops/conv_product.h"
+#include "ops/packed_weight.h"
 
 typedef struct conv_plan {
     lw_sparse_conv_args args;

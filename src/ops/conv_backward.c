@@ -1,6 +1,7 @@
 /* The gradient of the features is the forward product, read the other way. Those of the weights and the bias are long
  * sums. They are cut into segments whose ends depend on the sizes alone, and the segments' results are added in order.
  */
+#include "ops/conv_product.h"
 #include "ops/weights.h"
 
 enum {

@@ -1,64 +1,12 @@
 /* The output is cut into tiles of consecutive ranks whose sums stay in the cache while every tap adds its pairs to
  * them. A row gets its taps in order, whatever tile it is in, so the tiles may follow the number of threads. */
-#include "ops/conv.h"
+#include "ops/conv_product.h"
 
 enum {
     TILE_BYTES = 256 << 10, /* half of a small second-level cache */
     MAX_TILE_ROWS = 768,
     TILES_PER_TASK = 6, /* so that none is left waiting long for the last */
 };
-
-static lw_status check_kernel_size(const lw_call *call, const int64_t *given, const int64_t *built)
-{
-    for (int axis = 0; axis < LW_MAX_DIMS; axis++)
-        if (given[axis] != built[axis])
-            return lw_fail(call, LW_ERROR_ARGUMENT,
-                           "the weight's kernel_size[%d] is %" PRId64 ", but the map's is %" PRId64, axis, given[axis],
-                           built[axis]);
-    return LW_OK;
-}
-
-lw_status lw_check_layer(const lw_call *call, lw_layer *layer, const void *map, int64_t map_bytes)
-{
-    LW_TRY(LW_CHECK_COUNT(call, layer, in_channels, LW_MAX_CHANNELS));
-    LW_TRY(LW_CHECK_COUNT(call, layer, out_channels, LW_MAX_CHANNELS));
-    LW_TRY(lw_check_float_dtype(call, layer->dtype));
-    LW_TRY(lw_check_flag(call, "inverse", layer->inverse));
-    LW_TRY(lw_map_open(call, map, map_bytes, &layer->map));
-    LW_TRY(lw_map_check_rows(call, &layer->map, layer->num_inputs, layer->num_outputs, layer->inverse));
-    return check_kernel_size(call, layer->kernel_size, layer->map.info.kernel_size);
-}
-
-lw_rows lw_plan_float_rows(lw_call *call, lw_rows rows)
-{
-    if (rows.dtype == LW_FLOAT32)
-        return rows;
-    return (lw_rows){lw_take(call, rows.count * rows.channels, sizeof(float)), rows.count, rows.channels, rows.channels,
-                     LW_FLOAT32};
-}
-
-typedef struct conversion {
-    float *to;
-    lw_rows from;
-    lw_to_float_fn *to_float;
-} conversion;
-
-static void convert_range(const void *shared, int64_t first, int64_t count)
-{
-    const conversion *job = shared;
-    const lw_rows *from = &job->from;
-    const int64_t at_once = from->stride == from->channels ? count : 1;
-    for (int64_t i = first; i < first + count; i += at_once)
-        job->to_float(job->to + i * from->channels, lw_at(from->data, i * from->stride, from->dtype),
-                      at_once * from->channels);
-}
-
-void lw_fill_float_rows(const lw_call *call, lw_rows copy, lw_rows rows)
-{
-    const conversion job = {(float *)copy.data, rows, lw_call_kernels(call, rows.dtype)->to_float};
-    if (copy.dtype != rows.dtype)
-        lw_run_ranges(call, rows.count, rows.channels * 4, convert_range, &job);
-}
 
 /* Without repeated coordinates, a submanifold map read backwards is itself with the taps mirrored. */
 static bool is_symmetric(const lw_map *map)

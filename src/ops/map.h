@@ -28,8 +28,7 @@ typedef struct lw_map {
 } lw_map;
 
 /* Places the parts in `buffer` from the counts in map->info, and sets its map_bytes. out_indices does not move when
- * the counts do. Nothing is written to the buffer.
- */
+ * the counts do. Nothing is written to the buffer. */
 void lw_map_lay_out(lw_map *map, const void *buffer);
 
 /* Writes the granules' starts and the header of a map whose pairs are finished. */

@@ -7,8 +7,8 @@
 #define LW_OPS_OP_H
 
 #include "core/arrays.h"
-#include "core/context.h"
 #include "core/indices.h"
+#include "core/tiles.h"
 #include "lanewise/lanewise.h"
 
 #endif

@@ -8,10 +8,13 @@ typedef struct grouping {
     uint8_t *seen;
 } grouping;
 
-static lw_status plan_grouping(lw_call *call, grouping *given, lw_reduce reduce, const void *compare_mask)
+static lw_status plan_grouping(lw_call *call, grouping *given, int64_t channels, lw_dtype dtype, lw_reduce reduce,
+                               const void *compare_mask)
 {
     LW_TRY(LW_CHECK_COUNT(call, given, num_points, LW_MAX_ROWS));
     LW_TRY(LW_CHECK_COUNT(call, given, num_voxels, LW_MAX_ROWS));
+    LW_TRY(lw_check_range(call, "channels", channels, 0, LW_MAX_CHANNELS));
+    LW_TRY(lw_check_float_dtype(call, dtype));
     LW_TRY(lw_check_index_type(call, given->argsort.type));
     LW_TRY(lw_check_choice(call, "reduce", reduce, LW_REDUCE_MEAN, "LW_REDUCE_MAX, LW_REDUCE_SUM or LW_REDUCE_MEAN"));
     if (compare_mask && reduce != LW_REDUCE_MAX)
@@ -61,8 +64,6 @@ static lw_status plan_forward(lw_call *call, const lw_dynamic_scatter_args *user
                               grouping *given)
 {
     LW_TRY(lw_read_args(call, user, args, sizeof *args));
-    LW_TRY(LW_CHECK_COUNT(call, args, channels, LW_MAX_CHANNELS));
-    LW_TRY(lw_check_float_dtype(call, args->dtype));
     LW_TRY(lw_check_reserved(call, args->reserved));
     lw_default_stride(&args->feats_stride, args->channels);
     lw_default_stride(&args->voxel_feats_stride, args->channels);
@@ -71,7 +72,7 @@ static lw_status plan_forward(lw_call *call, const lw_dynamic_scatter_args *user
                         .num_voxels = args->num_voxels,
                         .prefix_sum = {args->prefix_sum, args->index_type},
                         .argsort = {args->argsort, args->index_type}};
-    return plan_grouping(call, given, args->reduce, args->compare_mask);
+    return plan_grouping(call, given, args->channels, args->dtype, args->reduce, args->compare_mask);
 }
 
 lw_status lw_dynamic_scatter_workspace_size(const lw_context *context, const lw_dynamic_scatter_args *user,
@@ -119,8 +120,6 @@ static lw_status plan_backward(lw_call *call, const lw_dynamic_scatter_backward_
                                lw_dynamic_scatter_backward_args *args, grouping *given)
 {
     LW_TRY(lw_read_args(call, user, args, sizeof *args));
-    LW_TRY(LW_CHECK_COUNT(call, args, channels, LW_MAX_CHANNELS));
-    LW_TRY(lw_check_float_dtype(call, args->dtype));
     LW_TRY(lw_check_reserved(call, args->reserved));
     lw_default_stride(&args->grad_out_stride, args->channels);
     lw_default_stride(&args->grad_feats_stride, args->channels);
@@ -129,7 +128,7 @@ static lw_status plan_backward(lw_call *call, const lw_dynamic_scatter_backward_
                         .num_voxels = args->num_voxels,
                         .prefix_sum = {args->prefix_sum, args->index_type},
                         .argsort = {args->argsort, args->index_type}};
-    return plan_grouping(call, given, args->reduce, args->compare_mask);
+    return plan_grouping(call, given, args->channels, args->dtype, args->reduce, args->compare_mask);
 }
 
 lw_status lw_dynamic_scatter_backward_workspace_size(const lw_context *context,

@@ -9,8 +9,8 @@ typedef struct voxel_plan {
     lw_grid grid;
     int64_t capacity; /* voxels */
     int table_bits;
-    int32_t *table; /* a voxel's number plus 1, or 0; probed linearly and at most a quarter full */
-    int64_t *keys; /* [1 + capacity] the cell of each table entry; keys[0], for an empty one, is the key being sought */
+    int32_t *table;    /* a voxel's number plus 1, or 0; probed linearly and at most a quarter full */
+    int64_t *keys;     /* [1 + capacity] each entry's cell; keys[0], for an empty one, is the key being sought */
     int32_t *voxel_of; /* [num_points], or -1 */
     int32_t *starts;   /* [1 + capacity] */
     int32_t *members;  /* [num_points] */

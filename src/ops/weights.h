@@ -1,8 +1,8 @@
-/* Packed weights: for each tap, a matrix in the panels that kernels/multiply.h reads. */
+/* Packs weights: for each tap, a matrix in the panels that kernels/multiply.h reads. */
 #ifndef LW_OPS_WEIGHTS_H
 #define LW_OPS_WEIGHTS_H
 
-#include "ops/conv.h"
+#include "ops/layer.h"
 
 typedef struct lw_weight_shape {
     int64_t in_channels, out_channels, taps;
@@ -25,9 +25,5 @@ LW_INLINE lw_array lw_weight_array(const char *name, const void *weight, lw_weig
 const lw_multiplier *lw_weight_multiplier(const lw_call *call, lw_weight_shape shape);
 int64_t lw_packed_words(const lw_call *call, lw_weight_shape shape);
 void lw_pack_taps(const lw_call *call, lw_weight_shape shape, const void *weight, float *packed);
-
-/* Checks a result of lw_pack_weight() against the layer, and gives its body and its row for the table of arrays. */
-lw_status lw_open_packed_weight(const lw_call *call, const lw_layer *layer, const void *packed, int64_t bytes,
-                                const float **body, lw_array *array);
 
 #endif

@@ -1,31 +1,10 @@
 /* The engine of the sparse convolution. The forward pass, the inverse layer and the gradient of the features are all
  * the same product: they differ in which way the pairs are read and how the weights are packed. */
-#ifndef LW_OPS_CONV_H
-#define LW_OPS_CONV_H
+#ifndef LW_OPS_CONV_PRODUCT_H
+#define LW_OPS_CONV_PRODUCT_H
 
 #include "ops/map.h"
-
-/* A layer as its forward and backward calls both state it. */
-typedef struct lw_layer {
-    int64_t num_inputs, num_outputs, in_channels, out_channels;
-    const int64_t *kernel_size;
-    lw_dtype dtype;
-    int32_t inverse;
-    lw_map map; /* set by lw_check_layer() */
-} lw_layer;
-
-lw_status lw_check_layer(const lw_call *call, lw_layer *layer, const void *map, int64_t map_bytes);
-
-/* A matrix as the caller stores it, or a copy of one in fp32. */
-typedef struct lw_rows {
-    const void *data;
-    int64_t count, channels, stride;
-    lw_dtype dtype;
-} lw_rows;
-
-/* Takes room for an fp32 copy, unless the rows are fp32 already. */
-lw_rows lw_plan_float_rows(lw_call *call, lw_rows rows);
-void lw_fill_float_rows(const lw_call *call, lw_rows copy, lw_rows rows);
+#include "ops/rows.h"
 
 typedef struct lw_product {
     /* Set by the driver. */

@@ -1,0 +1,124 @@
+#include "ops/packed_weight.h"
+
+/* "lwwgt" and the layout's version. */
+static const uint64_t MAGIC = 0x010000746777776C;
+
+typedef struct packed_header {
+    uint64_t checksum; /* of the rest */
+    uint64_t magic;
+    int64_t in_channels, out_channels;
+    int32_t kernel_size[LW_MAX_DIMS];
+    lw_isa isa;
+    lw_dtype dtype;
+    int64_t bytes;
+} packed_header;
+
+_Static_assert(sizeof(packed_header) == LW_CACHE_LINE, "the body is as aligned as the buffer");
+
+static uint64_t header_checksum(const packed_header *header)
+{
+    return lw_checksum(&header->magic, sizeof *header - sizeof header->checksum);
+}
+
+static int64_t packed_bytes(const lw_call *call, lw_weight_shape shape)
+{
+    return (int64_t)sizeof(packed_header) + lw_packed_words(call, shape) * 4;
+}
+
+static lw_status check_packed_match(const lw_call *call, const char *what, int64_t packed, int64_t given)
+{
+    if (packed != given)
+        return lw_fail(call, LW_ERROR_ARGUMENT, "%s is %" PRId64 ", but packed_weight was packed for %" PRId64, what,
+                       given, packed);
+    return LW_OK;
+}
+
+lw_status lw_open_packed_weight(const lw_call *call, const lw_layer *layer, const void *packed, int64_t bytes,
+                                const float **body, lw_array *array)
+{
+    static const char *const axes[LW_MAX_DIMS] = {"kernel_size[0]", "kernel_size[1]", "kernel_size[2]",
+                                                  "kernel_size[3]"};
+    const packed_header *header = packed;
+    if ((uintptr_t)packed % _Alignof(packed_header))
+        return lw_fail(call, LW_ERROR_ARGUMENT, "packed_weight is not aligned to 8 bytes");
+    if (bytes < (int64_t)sizeof *header)
+        return lw_fail(call, LW_ERROR_ARGUMENT,
+                       "packed_weight_bytes is %" PRId64 ", which is too small for any weights", bytes);
+    if (header->magic != MAGIC || header->checksum != header_checksum(header))
+        return lw_fail(call, LW_ERROR_ARGUMENT,
+                       "packed_weight was not made by lw_pack_weight() of this version, or is damaged");
+    if (bytes < header->bytes)
+        return lw_fail(call, LW_ERROR_ARGUMENT, "packed_weight_bytes is %" PRId64 ", but the weights take %" PRId64,
+                       bytes, header->bytes);
+    if (header->isa != lw_context_isa(call->context))
+        return lw_fail(call, LW_ERROR_ARGUMENT, "the context's ISA is %s, but packed_weight was packed for %s",
+                       lw_isa_name(lw_context_isa(call->context)), lw_isa_name(header->isa));
+    LW_TRY(check_packed_match(call, "dtype", header->dtype, layer->dtype));
+    LW_TRY(check_packed_match(call, "in_channels", header->in_channels, layer->in_channels));
+    LW_TRY(check_packed_match(call, "out_channels", header->out_channels, layer->out_channels));
+    for (int axis = 0; axis < LW_MAX_DIMS; axis++)
+        LW_TRY(check_packed_match(call, axes[axis], header->kernel_size[axis], layer->kernel_size[axis]));
+    if (header->bytes != packed_bytes(call, lw_layer_weights(layer, false)))
+        return lw_fail(call, LW_ERROR_ARGUMENT, "packed_weight was packed on another kind of CPU");
+    *body = (const float *)(header + 1);
+    *array = (lw_array){"packed_weight", packed, 1, header->bytes, 0, 1, LW_IN};
+    return LW_OK;
+}
+
+static lw_status plan_packing(const lw_call *call, const lw_pack_weight_args *user, lw_pack_weight_args *args,
+                              lw_weight_shape *shape, packed_header *header)
+{
+    LW_TRY(lw_read_args(call, user, args, sizeof *args));
+    LW_TRY(LW_CHECK_COUNT(call, args, in_channels, LW_MAX_CHANNELS));
+    LW_TRY(LW_CHECK_COUNT(call, args, out_channels, LW_MAX_CHANNELS));
+    LW_TRY(lw_check_float_dtype(call, args->dtype));
+    LW_TRY(lw_check_reserved(call, args->reserved));
+    *shape = (lw_weight_shape){args->in_channels, args->out_channels, 1, args->dtype, false};
+    *header = (packed_header){
+        0, MAGIC, args->in_channels, args->out_channels, {0}, lw_context_isa(call->context), args->dtype, 0};
+
+    int ndim = LW_MAX_DIMS;
+    while (ndim > 1 && !args->kernel_size[ndim - 1])
+        ndim--;
+    LW_TRY(lw_check_kernel_size(call, args->kernel_size, ndim, &shape->taps));
+    for (int axis = 0; axis < ndim; axis++)
+        header->kernel_size[axis] = (int32_t)args->kernel_size[axis];
+    header->bytes = packed_bytes(call, *shape);
+    header->checksum = header_checksum(header);
+    return LW_OK;
+}
+
+lw_status lw_pack_weight_size(const lw_context *context, const lw_pack_weight_args *user, int64_t *bytes)
+{
+    const lw_call call = {.op = "pack_weight", .context = context};
+    lw_pack_weight_args args;
+    lw_weight_shape shape;
+    packed_header header;
+    LW_TRY(plan_packing(&call, user, &args, &shape, &header));
+    LW_TRY(lw_check_pointer(&call, "bytes", bytes));
+    *bytes = header.bytes;
+    return LW_OK;
+}
+
+lw_status lw_pack_weight(const lw_context *context, const lw_pack_weight_args *user)
+{
+    const lw_call call = {.op = "pack_weight", .context = context};
+    lw_pack_weight_args args;
+    lw_weight_shape shape;
+    packed_header header;
+    LW_TRY(plan_packing(&call, user, &args, &shape, &header));
+    LW_TRY(lw_check_pointer(&call, "packed_weight", args.packed_weight));
+    if (args.packed_weight_bytes < header.bytes)
+        return lw_fail(&call, LW_ERROR_ARGUMENT, "packed_weight_bytes is %" PRId64 ", but packing needs %" PRId64,
+                       args.packed_weight_bytes, header.bytes);
+    const lw_array arrays[] = {
+        lw_weight_array("weight", args.weight, shape, LW_IN),
+        {"packed_weight", args.packed_weight, 1, header.bytes / 8, 0, 8, LW_OUT},
+    };
+    LW_TRY(lw_check_arrays(&call, arrays, LW_COUNT(arrays)));
+
+    packed_header *packed = args.packed_weight;
+    *packed = header;
+    lw_pack_taps(&call, shape, args.weight, (float *)(packed + 1));
+    return LW_OK;
+}
