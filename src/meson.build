@@ -166,7 +166,8 @@ if openmp_dep.found()
   lanewise_openmp = both_libraries(
     'lanewise-openmp', 'openmp/pool.c',
     dependencies: [lanewise_dep, openmp_dep] + system_deps,
-    link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'openmp/lanewise-openmp.map',
+    # Unloading this library would unload OpenMP's runtime too, under its idle threads.
+    link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'openmp/lanewise-openmp.map', '-Wl,-z,nodelete'],
     link_depends: 'openmp/lanewise-openmp.map',
     install_rpath: '$ORIGIN',
     kwargs: public,

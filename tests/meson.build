@@ -5,6 +5,7 @@ test_cases = static_library(
   'test_cases',
   files(
     'harness/check.c',
+    'harness/crowd.c',
     'harness/gradient.c',
     'harness/inputs.c',
     'harness/layers.c',
@@ -40,6 +41,17 @@ lanewise_tests = executable(
   dependencies: [test_deps, lanewise_dep, lanewise_openmp_dep],
 )
 test('lanewise-tests', lanewise_tests, timeout: 900)
+
+if lanewise_openmp_dep.found()
+  # Not linked with the libraries, or they could never be unloaded.
+  test(
+    'loading',
+    executable('loading', 'loading.c', include_directories: lanewise_include, dependencies: [cmocka_dep, dependency('threads'), dependency('dl')]),
+    args: [lanewise.get_shared_lib(), lanewise_openmp.get_shared_lib()],
+  )
+endif
+
+shared_module('sger', 'blas/sger.c', dependencies: lanewise_dep)
 
 if 'avx512' in kernel_libs
   subdir('emulated')

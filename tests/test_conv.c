@@ -267,8 +267,11 @@ static void threads(void)
             with_random_rows(PLAIN, cube(kind, 2, 70), kind == LW_CONV_TRANSPOSED ? 2503 : 8009);
         const variant v = {.dtype = (lw_dtype)(i % 3), .layout = STRIDED};
         lw_sparse_conv_args args = make(v, geometry, 21, 19, (any_options() & ~INVERSE) | (i % 2 ? INVERSE : 0));
-        check_threaded(i == 0 ? &packed_op : &op, &args);
+        check_threaded(&op, &args);
     }
+    /* Packing goes to the pool only when the weights are large. */
+    lw_sparse_conv_args args = make(PLAIN, with_random_rows(PLAIN, cube(LW_CONV_SUBMANIFOLD, 3, 4), 9), 70, 90, BIAS);
+    check_on_pools(&packed_op, &args);
 }
 
 static lw_sparse_conv_args make_small(int options)

@@ -155,7 +155,7 @@ static void call_with_pool(const test_operator *op, void *args, lw_isa isa, test
     const lw_status status = op->call(context, args);
     lw_context_destroy(context);
     assert_ok(status);
-    assert_true(pool.most_tasks <= (size_t)pool.threads);
+    assert_false(pool.overrun);
     if (use != MAY_USE_POOL && (pool.calls > 0) != (use == MUST_USE_POOL && pool.threads > 1))
         fail_msg("%s: the pool was called %lld times", running, (long long)pool.calls);
 }
@@ -172,6 +172,16 @@ static void check_pools(const test_operator *op, void *args, const test_pool *po
     }
 }
 
+static void check_crowds(const test_operator *op, const void *args)
+{
+    void *outputs[COUNT(expectations)];
+    for (size_t i = 0; i < num_expectations; i++)
+        outputs[i] = expectations[i].got;
+    for (lw_isa isa = LW_ISA_GENERIC; lw_isa_name(isa); isa++)
+        if (isa_under_test(isa))
+            check_crowd(op, args, isa, outputs, num_expectations);
+}
+
 void check(const test_operator *op, void *args)
 {
     const test_pool pool = {.threads = one_in(2) ? 1 : 3};
@@ -179,18 +189,30 @@ void check(const test_operator *op, void *args)
     reset_case();
 }
 
+static const test_pool all_pools[] = {
+    {.threads = 1}, {.threads = 2, .concurrent = true}, {.threads = 3}, {.threads = 7, .concurrent = true}};
+
+void check_on_pools(const test_operator *op, void *args)
+{
+    check_pools(op, args, all_pools, COUNT(all_pools), MUST_USE_POOL);
+    reset_case();
+}
+
 void check_threaded(const test_operator *op, void *args)
 {
-    static const test_pool pools[] = {
-        {.threads = 1}, {.threads = 2, .concurrent = true}, {.threads = 3}, {.threads = 7, .concurrent = true}};
-    check_pools(op, args, pools, COUNT(pools), MUST_USE_POOL);
+    /* These calls are large, so one crowd for each operator will do. */
+    static const test_operator *crowded;
+    check_pools(op, args, all_pools, COUNT(all_pools), MUST_USE_POOL);
+    if (crowded != op)
+        check_crowds(op, args);
+    crowded = op;
     reset_case();
 }
 
 /* The struct as a caller built against an older or newer header passes it, with 0xff where it ends. */
 static void check_struct_sizes(const test_operator *op, const void *args)
 {
-    uint64_t words[64] = {0};
+    uint64_t words[MAX_ARGS_WORDS] = {0};
     const uint64_t size = *(const uint64_t *)args;
     assert_true(size + 16 <= sizeof words);
     memcpy(words, args, size);
@@ -216,6 +238,7 @@ void check_conventions(const test_operator *op, void *args)
 {
     const test_pool pool = {.threads = 64};
     check_pools(op, args, &pool, 1, MUST_NOT_USE_POOL);
+    check_crowds(op, args);
 
     const int64_t bytes = give_workspace(op, NULL, args);
     check_struct_sizes(op, args);

@@ -115,10 +115,13 @@ void assert_matches(const char *name, const ref_array *want, const void *got, in
 void check(const test_operator *op, void *args);
 
 /* Also on 2, 3 and 7 threads: the pool must be used, and the outputs must not differ by a bit. */
+void check_on_pools(const test_operator *op, void *args);
+
+/* Also from many threads at once, with small stacks, on one context. So `call` may not use the harness. */
 void check_threaded(const test_operator *op, void *args);
 
-/* Also, for a small call: it stays off the pool, its struct may be shorter or longer, and a wrong struct size or
- * a workspace that is short or lies on an output is refused. */
+/* Also, for a small call: it stays off the pool, many threads may make it at once, its struct may be shorter or longer,
+ * and a wrong struct size or a workspace that is short or lies on an output is refused. */
 void check_conventions(const test_operator *op, void *args);
 
 /* One call, which must succeed, to prepare another operator's input. */

@@ -6,10 +6,29 @@
 
 #define WIDE_BYTES (INT64_C(1) << 33)
 
+#ifndef __has_feature
+#define __has_feature(name) 0 // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): clang's, for GCC
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || __has_feature(address_sanitizer) || \
+    __has_feature(thread_sanitizer)
+#define SANITIZED true
+#else
+#define SANITIZED false
+#endif
+
+/* No argument struct is longer. */
+enum { MAX_ARGS_WORDS = 64 };
+
 /* memory.c. Each buffer is filled with the byte `fill`. */
 void *new_buffer(int64_t bytes, int64_t alignment, int fill);
 void *new_wide_rows(int64_t row_bytes, int fill); /* two rows, WIDE_BYTES apart */
 void *new_scratch(int64_t bytes);                 /* of any content; takes the place of the one before */
+typedef struct extent {
+    char *data;
+    int64_t bytes;
+} extent;
+
+extent array_around(const void *address); /* empty if there is none */
 void save_buffers(void);
 void restore_bytes(void *address, int64_t bytes);
 void assert_buffers_unchanged(void);
@@ -19,11 +38,16 @@ void release_buffers(void);
 typedef struct test_pool {
     int32_t threads;
     bool concurrent; /* a thread for each task; otherwise the caller runs them, last to first */
-    int64_t calls;
-    size_t most_tasks;
+    _Atomic int64_t calls;
+    _Atomic bool overrun; /* it was given more tasks than `threads` */
 } test_pool;
 
 lw_context *pool_context(lw_isa isa, test_pool *pool);
+void run_on_small_stacks(lw_task_fn task, void *data, size_t count); /* a thread for each task, all at once */
+
+/* crowd.c. Many threads make one call at once on one context, each with its own workspace and its own copy of the
+ * arrays that hold `outputs`. All must get what a lone caller gets. */
+void check_crowd(const test_operator *op, const void *args, lw_isa isa, void *const *outputs, size_t num_outputs);
 
 /* check.c */
 void set_workspace(const test_operator *op, void *args, void *workspace, int64_t bytes);

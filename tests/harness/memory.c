@@ -105,6 +105,14 @@ void *new_scratch(int64_t bytes)
     return place_at_random(take_block(bytes, SCRATCH, false), 1, fill);
 }
 
+extent array_around(const void *address)
+{
+    for (const block *b = blocks; b < blocks + num_blocks; b++)
+        if (b->use == ARRAY && (uintptr_t)address - (uintptr_t)b->data < (uintptr_t)b->bytes)
+            return (extent){b->data, b->bytes};
+    return (extent){0};
+}
+
 void save_buffers(void)
 {
     for (block *b = blocks; b < blocks + num_blocks; b++) {

@@ -3,6 +3,9 @@
 
 #include <pthread.h>
 
+/* Musl's default, and a common one for a server's workers. The sanitizers multiply the size of every frame. */
+enum { STACK_BYTES = SANITIZED ? 4 << 20 : 128 << 10, MAX_WORKERS = 16 };
+
 typedef struct worker {
     pthread_t thread;
     lw_task_fn task;
@@ -17,26 +20,31 @@ static void *work(void *argument)
     return NULL;
 }
 
-static void run_concurrently(lw_task_fn task, void *data, size_t count)
+/* Any thread may be the caller, and cmocka's assertions are for the first alone. */
+void run_on_small_stacks(lw_task_fn task, void *data, size_t count)
 {
-    static worker workers[LW_MAX_THREADS];
-    assert_true(count <= COUNT(workers));
+    worker workers[MAX_WORKERS];
+    pthread_attr_t small;
+    if (count > MAX_WORKERS || pthread_attr_init(&small) || pthread_attr_setstacksize(&small, STACK_BYTES))
+        abort();
     for (size_t i = 0; i < count; i++) {
         workers[i] = (worker){.task = task, .data = data, .index = i};
-        assert_int_equal(pthread_create(&workers[i].thread, NULL, work, &workers[i]), 0);
+        if (pthread_create(&workers[i].thread, &small, work, &workers[i]))
+            abort();
     }
     for (size_t i = 0; i < count; i++)
-        assert_int_equal(pthread_join(workers[i].thread, NULL), 0);
+        pthread_join(workers[i].thread, NULL);
+    pthread_attr_destroy(&small);
 }
 
 static void parallel_for(void *opaque, lw_task_fn task, void *data, size_t count)
 {
     test_pool *pool = opaque;
     pool->calls++;
-    if (count > pool->most_tasks)
-        pool->most_tasks = count;
+    if (count > (size_t)pool->threads)
+        pool->overrun = true;
     if (pool->concurrent)
-        run_concurrently(task, data, count);
+        run_on_small_stacks(task, data, count);
     else
         while (count > 0)
             task(data, --count);
