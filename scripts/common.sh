@@ -15,6 +15,22 @@ on_x86() {
     [[ $(uname -m) == x86_64 ]]
 }
 
+# cpu_has FEATURE...
+cpu_has() {
+    local feature
+    for feature; do
+        grep -qw "$feature" /proc/cpuinfo || return
+    done
+}
+
+# The ISAs that this machine runs, as Meson's option `isas` takes them.
+host_isas() {
+    printf generic
+    if cpu_has asimd; then printf ,neon; fi
+    if cpu_has avx2 fma f16c; then printf ,avx2; fi
+    if cpu_has avx512{f,bw,dq,vl}; then printf ,avx512; fi
+}
+
 # need PACKAGE...: installs the Debian packages that are missing. NAME:ARCH enables that architecture first.
 need() {
     command -v dpkg-query >/dev/null ||
@@ -31,6 +47,9 @@ need() {
         as_root=(sudo)
     fi
     echo "Installing ${missing[*]}"
+    # Apt gives up if another step is installing too.
+    mkdir -p "$root/build"
+    as_root=(flock "$root/build" "${as_root[@]}")
     for package in "${missing[@]}"; do
         [[ ${package#*:} == "$(dpkg --print-architecture)" ]] || "${as_root[@]}" dpkg --add-architecture "${package#*:}"
     done

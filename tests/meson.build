@@ -51,6 +51,9 @@ if lanewise_openmp_dep.found()
   )
 endif
 
+# These are built by their scripts, and here only so that they are linted.
+static_library('outside', 'abi/constants.c', 'abi/old_caller.c', 'install/app.c', include_directories: lanewise_include)
+
 shared_module('sger', 'blas/sger.c', dependencies: lanewise_dep)
 
 if 'avx512' in kernel_libs

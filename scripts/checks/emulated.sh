@@ -1,0 +1,88 @@
+# shellcheck shell=bash
+# Checks on CPUs that this machine is not.
+# shellcheck source=scripts/checks/builds.sh
+source "$(dirname "${BASH_SOURCE[0]}")/builds.sh"
+
+aarch64=build/check/aarch64
+
+# expect_demo ISA COMMAND...: an emulated demo must choose that ISA, pass, and print the native one's checksums.
+expect_demo() {
+    local output checksums
+    build_strict examples/lanewise-demo
+    checksums=$("$strict/examples/lanewise-demo" | grep '^Checksum:')
+    output=$(unset LANEWISE_ISA && "${@:2}" 2>&1) || die "${*:2} failed:"$'\n'"$output"
+    grep -qE "^ISA: +$1 " <<<"$output" || die "${*:2} did not choose $1:"$'\n'"$output"
+    grep -qxF "$checksums" <<<"$output" || die "${*:2} did not print '$checksums':"$'\n'"$output"
+}
+
+step_old-x86() {
+    on_x86 || { echo "skipped: this host does not build for x86" && return; }
+    need qemu-user
+    expect_demo generic qemu-x86_64 -cpu Nehalem "$strict/examples/lanewise-demo"
+    expect_demo generic qemu-x86_64 -cpu Haswell,-fma "$strict/examples/lanewise-demo"
+    expect_demo avx2 qemu-x86_64 -cpu Haswell "$strict/examples/lanewise-demo"
+}
+
+# build_aarch64 DIRECTORY MESON_OPTION...
+build_aarch64() {
+    need_aarch64_toolchain qemu-user libcmocka-dev:arm64
+    configure "$1" --buildtype=release --werror --auto-features=enabled -Dbenchmarks=disabled "${@:2}"
+    build "$1"
+    aarch64-linux-gnu-gcc -Iinclude scripts/bf16_variant.c "$1/src/liblanewise.a" -lm -o "$1/bf16-variant"
+}
+
+# test_aarch64 DIRECTORY CPU [GROUP...]: the CPU must get the kernels that it supports, and pass with none skipped.
+test_aarch64() {
+    local output expected="neon widened"
+    [[ $2 != max ]] || expected="neon dot"
+    unset LANEWISE_ISA
+    output=$(emulate "$2" "$1/bf16-variant")
+    [[ $output == "$expected" ]] || die "$2 got '$output', not '$expected'"
+    output=$(emulate "$2" "$1/tests/lanewise-tests" "${@:3}" 2>&1) || die "$2 failed:"$'\n'"$output"
+    ! grep '^skipped:' <<<"$output" || die "$2 skipped tests"
+    echo "${1##*/} as $2: $expected, $(tail -n 1 <<<"$output")"
+}
+
+# The oldest core, where anything past ARMv8.0 faults, runs everything. Only the convolution differs on the newest.
+step_aarch64() {
+    build_aarch64 "$aarch64" "${aarch64_options[@]}"
+    test_aarch64 "$aarch64" cortex-a53
+    LANEWISE_TEST_ISA=neon test_aarch64 "$aarch64" max conv
+    expect_demo neon emulate cortex-a53 "$aarch64/examples/lanewise-demo"
+}
+
+step_loops() {
+    need llvm-19 python3
+    build_aarch64 "$aarch64" "${aarch64_options[@]}"
+    quietly python3 scripts/loops.py "$aarch64"
+}
+
+step_aarch64-all() {
+    local clang=("${aarch64_options[@]}") directory cpu
+    on_aarch64 || clang+=(--cross-file=scripts/aarch64-clang.ini)
+    need clang-19
+    build_aarch64 "$aarch64" "${aarch64_options[@]}"
+    # Clang's OpenMP runtime for arm64 can't be installed beside the host's.
+    CC=clang-19 build_aarch64 "$aarch64-clang" "${clang[@]}" -Dopenmp=disabled -Dexamples=disabled
+    for directory in "$aarch64" "$aarch64-clang"; do
+        for cpu in cortex-a53 neoverse-n1 max; do
+            test_aarch64 "$directory" "$cpu"
+        done
+    done
+}
+
+# The NumPy tests, on the AArch64 wheel in Debian's arm64 Python.
+step_aarch64-wheel() {
+    local sysroot=$root/build/env/arm64 libraries=$root/build/env/arm64/usr/lib/aarch64-linux-gnu
+    need qemu-user
+    aarch64_sysroot "$sysroot" python3-numpy python3-pytest libgomp1
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    scripts/package-aarch64 "$scratch"
+    quietly build/env/wheel/bin/python -m pip install --no-deps --platform linux_aarch64 --target "$scratch/site" \
+        "$scratch"/lanewise-*-py3-none-linux_aarch64.whl
+    env -u LANEWISE_BUILD_DIR -u LANEWISE_ISA qemu-aarch64 -cpu neoverse-n1 -L "$sysroot" \
+        -E "LD_LIBRARY_PATH=$sysroot/lib/aarch64-linux-gnu:$libraries:$libraries/blas:$libraries/lapack" \
+        -E "PYTHONHOME=$sysroot/usr" -E "PYTHONPATH=$scratch/site" \
+        "$sysroot/usr/bin/python3" -m pytest -q tests/python/{installed.py,test_numpy_operators.py}
+}

@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Checks on what users get.
+# shellcheck source=scripts/checks/builds.sh
+source "$(dirname "${BASH_SOURCE[0]}")/builds.sh"
+
+# abi [--record]. The kernels are no part of the ABI, so the quickest build of them will do.
+abi() {
+    local directory=build/check/abi
+    need_toolchain abigail-tools python3
+    configure "$directory" --buildtype=debug -Disas=generic --auto-features=disabled -Dopenmp=enabled
+    build "$directory"
+    tests/abi/test.sh "$directory/src" "$@"
+}
+
+step_abi() {
+    abi
+}
+
+step_abi-record() {
+    abi --record
+}
+
+step_install() {
+    need cmake make
+    build_strict all
+    quietly tests/install/test.sh "$strict"
+}
+
+step_demo() {
+    quietly scripts/demo
+}
+
+# Each case runs once, to show that it still works. Nothing is judged by its time.
+step_bench() {
+    build_strict bench/lanewise-bench
+    quietly "$strict/bench/lanewise-bench" --benchmark_min_time=0
+}
+
+# One build covers the ways to install: the sdist holds the last commit, as a git URL does, and the wheel is built from
+# it. The NumPy tests then run on that wheel, outside the checkout, and the command runs without its extra and with it.
+step_packages() {
+    need_toolchain git
+    tools_env
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    quietly build/env/tools/bin/python -m build --outdir "$scratch"
+    venv "$scratch/env" "$scratch"/lanewise-*-py3-none-linux_*.whl pytest
+    cd "$scratch"
+    unset LANEWISE_BUILD_DIR LANEWISE_ISA PYTHONPATH
+    quietly env/bin/python -m pytest -q "$root"/tests/python/{installed.py,test_numpy_operators.py}
+    [[ $(env/bin/lanewise info 2>&1) == *"needs the 'cli' extra"* ]] || die "the command did not ask for its extra"
+    quietly env/bin/python -m pip install "$(echo lanewise-*.whl)[cli]"
+    quietly env/bin/lanewise bench --plot bench.png
+    [[ -s bench.png ]] || die "lanewise bench drew no chart"
+}

@@ -1,0 +1,84 @@
+# shellcheck shell=bash
+# The C tests and the fuzzer under the sanitizers, on every ISA that this machine has.
+# shellcheck source=scripts/checks/builds.sh
+source "$(dirname "${BASH_SOURCE[0]}")/builds.sh"
+
+need_clang() {
+    need_toolchain libcmocka-dev clang-14 libclang-rt-14-dev
+}
+
+# instrument DIRECTORY C_FLAGS MESON_OPTION...
+instrument() {
+    configure "$1" -Doptimization=1 -Ddebug=false --werror -Disas="$(host_isas)" -Db_lundef=false \
+        -Dc_args="-g1 -fno-sanitize-recover=all $2" --auto-features=disabled -Dtests=enabled "${@:3}"
+}
+
+# These runtimes do not start on a kernel that randomizes addresses with more bits than they knew of.
+sanitized() {
+    if setarch -R true 2>/dev/null; then setarch -R "$@"; else "$@"; fi
+}
+
+step_asan-gcc() {
+    local directory=build/check/asan-gcc
+    need_toolchain libcmocka-dev
+    instrument "$directory" '' -Db_sanitize=address,undefined -Dexamples=enabled -Dopenmp=enabled
+    build "$directory"
+    quietly sanitized "$directory/tests/lanewise-tests"
+    quietly sanitized examples/test.sh "$directory"/examples/{lanewise-demo,softmax,second,encoder-test}
+}
+
+# The tests and the fuzzer share a build.
+fuzz=build/check/asan-clang
+build_asan_clang() {
+    need_clang
+    CC=clang-14 instrument "$fuzz" -fsanitize=fuzzer-no-link -Db_sanitize=address,undefined
+    build "$fuzz" "$@"
+}
+
+step_asan-clang() {
+    build_asan_clang tests/lanewise-tests
+    quietly sanitized "$fuzz/tests/lanewise-tests"
+}
+
+# TSan cannot see into OpenMP's runtime, so these builds leave it out, and the tests' own pools bring the threads.
+tsan() {
+    local directory=build/check/tsan-$1
+    CC=$2 instrument "$directory" '' -Db_sanitize=thread
+    build "$directory" tests/lanewise-tests
+    TSAN_OPTIONS=halt_on_error=1 quietly sanitized "$directory/tests/lanewise-tests"
+}
+
+step_tsan-gcc() {
+    need_toolchain libcmocka-dev
+    tsan gcc gcc
+}
+
+step_tsan-clang() {
+    need_clang
+    tsan clang clang-14
+}
+
+step_fuzz() {
+    build_asan_clang tests/fuzz/lanewise-fuzz
+    quietly sanitized "$fuzz/tests/fuzz/lanewise-fuzz" -seed=1 -runs=40000 -timeout=60 -artifact_prefix="$fuzz/"
+}
+
+# The corpus is kept, so each run goes on from the last.
+step_fuzz-long() {
+    build_asan_clang tests/fuzz/lanewise-fuzz
+    mkdir -p build/corpus
+    sanitized "$fuzz/tests/fuzz/lanewise-fuzz" build/corpus -max_total_time="${LANEWISE_FUZZ_SECONDS:-1200}" \
+        -timeout=60 -artifact_prefix="$fuzz/" -print_final_stats=1
+}
+
+# Prints the lines of src/ that the C tests do not reach. A kernel's line counts if any ISA and dtype does.
+step_coverage() {
+    local directory=build/check/coverage
+    need_toolchain libcmocka-dev gcovr
+    configure "$directory" -Doptimization=0 -Ddebug=false -Db_coverage=true -Dc_args=-fprofile-update=atomic \
+        -Disas="$(host_isas)" --auto-features=disabled -Dtests=enabled -Dopenmp=enabled
+    build "$directory" tests/lanewise-tests
+    find "$directory" -name '*.gcda' -delete
+    quietly "$directory/tests/lanewise-tests"
+    gcovr --root . --filter src/ "$directory"
+}

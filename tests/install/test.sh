@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Installs a Meson build into an empty root, and uses it from outside the checkout in each way: test.sh BUILD_DIRECTORY
+set -euo pipefail
+
+here=$(dirname "$(realpath "$0")")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+meson install -C "$1" --destdir "$scratch/root"
+cd "$scratch"
+
+cp "$here"/{app.c,CMakeLists.txt} .
+cp app.c app.cpp
+awk '/^```/ {inside = $0 == "```c"; next} inside' "$here/../../README.md" >readme.c
+declare -A outputs=([app]='10 20 20 40' [readme]=$(grep -oP '/\* \K.*(?= \*/)' <(grep printf readme.c | tail -n 1)))
+
+# expect SOURCE PROGRAM
+expect() {
+    [[ $("$2") == "${outputs[${1%.*}]}" ]] || { echo "$2, from $1, did not print ${outputs[${1%.*}]}" && exit 1; }
+}
+
+libdir=$(dirname "$(find "$scratch/root" -name liblanewise.a)")
+export PKG_CONFIG_SYSROOT_DIR=$scratch/root PKG_CONFIG_LIBDIR=$libdir/pkgconfig
+
+# through_pkg_config COMPILER STANDARD SOURCE PACKAGE
+through_pkg_config() {
+    local compile=("$1" "-std=$2" -Wall -Wextra -pedantic -Werror "$3") flags
+    read -ra flags < <(pkg-config --cflags --libs "$4")
+    "${compile[@]}" "${flags[@]}" -o shared
+    LD_LIBRARY_PATH=$libdir expect "$3" ./shared
+    read -ra flags < <(pkg-config --static --cflags --libs "$4")
+    "${compile[@]}" -static "${flags[@]}" -o static
+    expect "$3" ./static
+}
+
+through_pkg_config cc c11 readme.c lanewise
+through_pkg_config cc c11 app.c lanewise-openmp
+through_pkg_config c++ c++11 app.cpp lanewise-openmp
+
+cmake -S . -B cmake -Dlanewise_DIR="$libdir/cmake/lanewise"
+cmake --build cmake
+expect readme.c cmake/readme
+expect app.c cmake/app-c
+expect app.cpp cmake/app-cpp
+
+"$(find root -name lanewise-demo)" | grep 'Every result matches'
