@@ -11,7 +11,7 @@ extern "C" {
 #endif
 
 /* The grid as (z, y, x): round((max - min) / size) in fp32, halves away from zero. Each axis must have from 1 to
- * INT32_MAX cells, and the whole grid fewer than 2^63. */
+ * INT32_MAX cells, and the whole grid fewer than 2^63 - 1. */
 LW_API lw_status lw_voxel_grid_shape(const float voxel_size[3], const float point_range[6], int64_t shape[3]);
 
 typedef struct lw_dynamic_voxelize_args {
