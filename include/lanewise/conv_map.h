@@ -28,9 +28,8 @@ enum {
     LW_CONV_TRANSPOSED = 2,
 };
 
-/* Of each per-axis array the first ndim entries count, and none may be above INT32_MAX. The batch of input grids and
- * that of output grids must each have fewer than 2^63 - 1 sites, a submanifold kernel's reach past the edge included.
- */
+/* Of each per-axis array the first ndim entries count, and none may be above INT32_MAX. The input grids of a batch
+ * must have fewer than 2^63 - 1 sites, a submanifold kernel's reach past the edge included; so must the outputs'. */
 typedef struct lw_conv_map_args {
     uint64_t size;                       /* sizeof(lw_conv_map_args) */
     int64_t num_inputs;                  /* times the taps that one row can reach, at most LW_MAX_ROWS */
