@@ -1,22 +1,12 @@
 """Deformable aggregation, from Sparse4D."""
 
-from typing import Any, cast
+from typing import cast
 
 from numpy.typing import ArrayLike
 
 from . import _structs
-from ._arrays import (
-    FLOAT32,
-    FLOATS,
-    INDEX_TYPES,
-    Array,
-    Checks,
-    address,
-    common_index_type,
-    dense,
-    empty,
-    optional_address,
-)
+from ._arrays import FLOAT32, FLOATS, INDEX_TYPES, Array, Checks, Pattern, native
+from ._layout import Output, address, common_index_type, dense, empty, optional_address
 from ._runtime import Operator
 
 _forward = Operator("deformable_aggregation", _structs.deformable_aggregation_args)
@@ -35,16 +25,11 @@ class _Inputs:
         sampling_location: ArrayLike,
         weights: ArrayLike,
     ) -> None:
-        self.features = dense(
-            check.shaped("features", check.values("features", features), ("batch", "pixels", "channels"))
-        )
+        self.features = check.values("features", features, ("batch", "pixels", "channels"))
         batch, pixels, channels = self.features.shape
-        shapes = check.shaped("spatial_shape", check.indices("spatial_shape", spatial_shape), ("cameras", "levels", 2))
-        cameras, levels, _ = shapes.shape
-        starts = check.shaped(
-            "scale_start_index", check.indices("scale_start_index", scale_start_index), (cameras, levels)
-        )
-        self._shapes, self._starts = common_index_type(shapes, starts)
+        self._shapes = check.indices("spatial_shape", spatial_shape, ("cameras", "levels", 2))
+        cameras, levels, _ = self._shapes.shape
+        self._starts = check.indices("scale_start_index", scale_start_index, (cameras, levels))
         self.location = self._side(
             check, "sampling_location", sampling_location, (batch, "anchors", "points", cameras, 2)
         )
@@ -52,7 +37,7 @@ class _Inputs:
         self.weights = self._side(check, "weights", weights, (batch, anchors, points, cameras, levels, "groups"))
 
         self.out_shape = (batch, anchors, channels)
-        self.members: dict[str, Any] = {
+        self.sizes = {
             "batch_size": batch,
             "pixels": pixels,
             "channels": channels,
@@ -61,6 +46,17 @@ class _Inputs:
             "cameras": cameras,
             "levels": levels,
             "groups": self.weights.shape[-1],
+        }
+
+    def _side(self, check: Checks, name: str, value: ArrayLike, shape: Pattern) -> Array:
+        array = check.values(name, value, shape)
+        return array if native(array.dtype) == FLOAT32 else check.like(name, array, shape, "features", self.features)
+
+    def members(self) -> dict[str, int]:
+        """Copies the inputs that C cannot read in place, and keeps the copies alive."""
+        self.features, self.location, self.weights = map(dense, (self.features, self.location, self.weights))
+        self._shapes, self._starts = common_index_type(self._shapes, self._starts)
+        return {
             "features": address(self.features),
             "spatial_shape": address(self._shapes),
             "scale_start_index": address(self._starts),
@@ -70,13 +66,8 @@ class _Inputs:
             "location_dtype": FLOATS[self.location.dtype],
             "weights_dtype": FLOATS[self.weights.dtype],
             "index_type": INDEX_TYPES[self._shapes.dtype],
+            **self.sizes,
         }
-
-    def _side(self, check: Checks, name: str, value: ArrayLike, shape: tuple[int | str, ...]) -> Array:
-        array = check.values(name, value)
-        if array.dtype != FLOAT32:
-            check.like(name, array, "features", self.features)
-        return dense(check.shaped(name, array, shape))
 
 
 def deformable_aggregation(
@@ -98,8 +89,12 @@ def deformable_aggregation(
     """
     check = Checks("deformable_aggregation")
     inputs = _Inputs(check, features, spatial_shape, scale_start_index, sampling_location, weights)
-    result = check.output(out, inputs.out_shape, inputs.features.dtype, has_stride=False)
-    _forward(out=address(result.array), **inputs.members)
+    check.out(out, inputs.out_shape, inputs.features.dtype)
+    _forward.check_sizes(**inputs.sizes)
+
+    members = inputs.members()
+    result = Output(out, inputs.out_shape, inputs.features.dtype, has_stride=False)
+    _forward(out=address(result.array), **members)
     return result.result()
 
 
@@ -111,9 +106,10 @@ def aggregation_gradients(
     """`deformable_aggregation_backward`, for only the wanted gradients."""
     check = Checks("deformable_aggregation_backward")
     inputs = _Inputs(check, *arguments)
-    grad_out = dense(
-        check.shaped("grad_out", check.like("grad_out", grad_out, "features", inputs.features), inputs.out_shape)
-    )
+    grad_out = check.like("grad_out", grad_out, inputs.out_shape, "features", inputs.features)
+    _backward.check_sizes(**inputs.sizes)
+
+    grad_out, members = dense(grad_out), inputs.members()
     arrays = (inputs.features, inputs.location, inputs.weights)
     grads = [empty(array.shape, array.dtype) if want else None for array, want in zip(arrays, wanted, strict=True)]
     features, location, weights = map(optional_address, grads)
@@ -122,7 +118,7 @@ def aggregation_gradients(
         grad_features=features,
         grad_location=location,
         grad_weights=weights,
-        **inputs.members,
+        **members,
     )
     return grads
 

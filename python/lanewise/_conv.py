@@ -1,50 +1,43 @@
 """Sparse convolution over a kernel map."""
 
-from ctypes import byref, c_int64
+import math
+from ctypes import byref, c_int64, sizeof
 from typing import Any, cast
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _library, _structs
-from ._arrays import (
-    BFLOAT16,
-    FLOAT32,
-    FLOATS,
-    UINT8,
-    Array,
-    Checks,
-    DType,
-    Shape,
-    address,
-    dense,
-    dtype_name,
-    empty,
-    optional_address,
-    strided,
-)
-from ._map import ConvMap, map_members
+from ._arrays import BFLOAT16, FLOAT32, FLOATS, UINT8, Array, Checks, DType, Shape, dtype_name, native
+from ._layout import Output, address, dense, empty, optional_address, strided
+from ._map import ConvMap, check_map
+from ._opaque import Opaque
 from ._runtime import Operator, context
 from ._structs import MAX_DIMS, Axes
 
-_pack = Operator("pack_weight", _structs.pack_weight_args)
 _forward = Operator("sparse_conv", _structs.sparse_conv_args)
 _backward = Operator("sparse_conv_backward", _structs.sparse_conv_backward_args)
 
 
-class PackedWeight:
-    """A copy of a weight, laid out for the ISA that was in use. Store the plain array, not this."""
+class PackedWeight(Opaque):
+    """The result of `pack_weight`: a copy of a weight, laid out for the ISA that was in use.
 
-    def __init__(self, weight: ArrayLike) -> None:
-        check = Checks("pack_weight")
-        weight = dense(check.values("weight", weight))
-        self._shape, self._dtype = weight.shape, weight.dtype
-        args = _pack.arguments(weight=address(weight), **_weight_members(check, weight))
-        size = c_int64()
-        _library.check(_library.lib.lw_pack_weight_size(context(), byref(args), byref(size)))
-        self._buffer = empty((size.value,), UINT8)
-        args.packed_weight, args.packed_weight_bytes = address(self._buffer), size.value
-        _pack.run(args)
+    It may be shared between threads and sent to other processes, but it is not a storage format.
+    """
+
+    __slots__ = ("_dtype", "_shape")
+
+    _MAKER = "pack_weight"
+    _shape: Shape
+    _dtype: DType
+
+    @classmethod
+    def _adopt(cls, buffer: Array, shape: Shape, dtype: DType) -> "PackedWeight":
+        self = object.__new__(cls)
+        self._buffer, self._shape, self._dtype = buffer, shape, dtype
+        return self
+
+    def _details(self) -> tuple[Shape, DType]:
+        return self._shape, self._dtype
 
     @property
     def shape(self) -> Shape:
@@ -64,47 +57,51 @@ def _weight_members(check: Checks, weight: Array | PackedWeight) -> dict[str, An
             f"weight has shape {list(weight.shape)}, but must be [out_channels, *kernel_size, in_channels]"
         )
     out_channels, *kernel_size, in_channels = weight.shape
+    check.count("weight", math.prod(kernel_size), "taps")
     return {
-        "in_channels": in_channels,
-        "out_channels": out_channels,
+        "in_channels": check.count("weight", in_channels, "channels"),
+        "out_channels": check.count("weight", out_channels, "channels"),
         "kernel_size": Axes(*kernel_size),
-        "dtype": FLOATS[weight.dtype],
+        "dtype": FLOATS[native(weight.dtype)],
     }
 
 
 def pack_weight(weight: ArrayLike) -> PackedWeight:
     """Packs a weight [out_channels, *kernel_size, in_channels] once, for any number of `sparse_conv` calls."""
-    return PackedWeight(weight)
+    check = Checks("pack_weight")
+    weight = check.values("weight", weight)
+    args = _structs.pack_weight_args(sizeof(_structs.pack_weight_args), **_weight_members(check, weight))
+    # One context for both calls: the size depends on the ISA, which another thread may change.
+    current, size = context(), c_int64()
+    _library.check(_library.lib.lw_pack_weight_size(current, byref(args), byref(size)))
+
+    weight, buffer = dense(weight), empty((size.value,), UINT8)
+    args.weight, args.packed_weight, args.packed_weight_bytes = address(weight), address(buffer), size.value
+    _library.check(_library.lib.lw_pack_weight(current, byref(args)))
+    return PackedWeight._adopt(buffer, weight.shape, weight.dtype)
 
 
 def _layer(
     check: Checks, features: ArrayLike, weight: Array | PackedWeight, m: ConvMap, inverse: bool
 ) -> tuple[Array, Shape, dict[str, Any]]:
-    """The features, the output's shape, and the members that both passes share."""
-    members = {**map_members(check, m), **_weight_members(check, weight)}
+    """The checked features, the output's shape, and the members that both passes share."""
+    check_map(check, m)
+    members = _weight_members(check, weight)
     if weight.shape[1:-1] != m.kernel_size:
         raise check.error(f"weight has shape {list(weight.shape)}, but the map's kernel_size is {list(m.kernel_size)}")
     inputs, outputs = (m.num_outputs, m.num_inputs) if inverse else (m.num_inputs, m.num_outputs)
-    features, stride = strided(
-        check.shaped("features", check.like("features", features, "weight", weight), (inputs, weight.shape[-1]))
-    )
-    members.update(
-        num_inputs=inputs,
-        num_outputs=outputs,
-        features=address(features),
-        features_stride=stride,
-        inverse=bool(inverse),
-    )
+    features = check.like("features", features, (inputs, weight.shape[-1]), "weight", weight)
+    members.update(m._members, num_inputs=inputs, num_outputs=outputs, inverse=bool(inverse))
     return features, (outputs, weight.shape[0]), members
 
 
 def _per_channel(check: Checks, name: str, value: ArrayLike | None, channels: int) -> Array | None:
     if value is None:
         return None
-    array = check.shaped(name, check.values(name, value), (channels,))
-    if array.dtype == BFLOAT16:
+    array = check.values(name, value, (channels,))
+    if native(array.dtype) == BFLOAT16:
         raise TypeError(f"{check.op}: {name} is bfloat16; convert it to float32")
-    return dense(array.astype(np.float32, copy=False))
+    return dense(array.astype(FLOAT32, copy=False))
 
 
 def sparse_conv(
@@ -125,26 +122,31 @@ def sparse_conv(
     map's output rows and restores its input rows. `out` may be `residual`.
     """
     check = Checks("sparse_conv")
-    if isinstance(weight, PackedWeight):
-        source = {"packed_weight": address(weight._buffer), "packed_weight_bytes": weight._buffer.nbytes}
-    else:
-        weight = dense(check.values("weight", weight))
-        source = {"weight": address(weight)}
+    if not isinstance(weight, PackedWeight):
+        weight = check.values("weight", weight)
     features, shape, members = _layer(check, features, weight, m, inverse)
+    residual = None if residual is None else check.like("residual", residual, shape, "features", features)
+    check.out(out, shape, features.dtype)
     scale, bias = _per_channel(check, "scale", scale, shape[1]), _per_channel(check, "bias", bias, shape[1])
+
+    if isinstance(weight, PackedWeight):
+        members.update(packed_weight=address(weight._buffer), packed_weight_bytes=weight._buffer.nbytes)
+    else:
+        weight = dense(weight)
+        members.update(weight=address(weight))
     if residual is not None:
-        residual, stride = strided(
-            check.shaped("residual", check.like("residual", residual, "features", features), shape)
-        )
+        residual, stride = strided(residual)
         members.update(residual=address(residual), residual_stride=stride)
-    result = check.output(out, shape, features.dtype)
+    features, stride = strided(features)
+    result = Output(out, shape, features.dtype)
     _forward(
+        features=address(features),
+        features_stride=stride,
         out=address(result.array),
         out_stride=result.stride,
         scale=optional_address(scale),
         bias=optional_address(bias),
         relu=bool(relu),
-        **source,
         **members,
     )
     return result.result()
@@ -162,15 +164,19 @@ def conv_gradients(
     check = Checks("sparse_conv_backward")
     if isinstance(weight, PackedWeight):
         raise TypeError("sparse_conv_backward: weight is packed, but must be the plain array")
-    weight = dense(check.values("weight", weight))
+    weight = check.values("weight", weight)
     features, shape, members = _layer(check, features, weight, m, inverse)
-    grad_out, stride = strided(check.shaped("grad_out", check.like("grad_out", grad_out, "features", features), shape))
+    grad_out = check.like("grad_out", grad_out, shape, "features", features)
+
+    (grad_out, grad_stride), (features, stride), weight = strided(grad_out), strided(features), dense(weight)
     layouts = ((features.shape, features.dtype), (weight.shape, weight.dtype), (shape[1:], FLOAT32))
     grads = [empty(*layout) if want else None for layout, want in zip(layouts, wanted, strict=True)]
     grad_features, grad_weight, grad_bias = map(optional_address, grads)
     _backward(
         grad_out=address(grad_out),
-        grad_out_stride=stride,
+        grad_out_stride=grad_stride,
+        features=address(features),
+        features_stride=stride,
         weight=address(weight),
         grad_features=grad_features,
         grad_weight=grad_weight,

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from numpy.typing import ArrayLike
 
 from . import _structs
-from ._arrays import FLOATS, Array, Checks, address, dense, empty, strided
+from ._arrays import FLOATS, Array, Checks
+from ._layout import Output, address, dense, empty, strided
 from ._map import grid_members, site_members
 from ._runtime import Operator
 
@@ -27,51 +28,51 @@ def to_dense(
     Of rows with the same indices, the first is taken.
     """
     check = Checks("to_dense")
-    features, stride = strided(check.shaped("features", check.values("features", features), ("voxels", "channels")))
+    features = check.values("features", features, ("voxels", "channels"))
     voxels, channels = features.shape
-    grid = grid_members(check, spatial_shape, 0)
-    indices, sites = site_members(check, indices, voxels, grid["ndim"])
-    batch, sizes = check.integer("batch_size", batch_size), grid["spatial_shape"][: grid["ndim"]]
-    args = _forward.arguments(
-        num_voxels=voxels,
-        channels=channels,
-        batch_size=batch,
+    grid, batch = check.sizes("spatial_shape", spatial_shape, 0), check.integer("batch_size", batch_size)
+    indices = check.indices("indices", indices, (voxels, 1 + len(grid)))
+    shape = (batch, channels, *grid) if channels_first else (batch, *grid, channels)
+    check.out(out, shape, features.dtype)
+    sizes = {"num_voxels": voxels, "channels": channels, "batch_size": batch, **grid_members(grid)}
+    _forward.check_sizes(**sizes)
+
+    (features, stride), (indices, sites) = strided(features), site_members(indices)
+    result = Output(out, shape, features.dtype, has_stride=False)
+    _forward(
         features=address(features),
+        out=address(result.array),
         features_stride=stride,
         dtype=FLOATS[features.dtype],
         channels_last=not channels_first,
-        **grid,
+        **sizes,
         **sites,
     )
-    _forward.check_sizes(args)
-    shape = (batch, channels, *sizes) if channels_first else (batch, *sizes, channels)
-    result = check.output(out, shape, features.dtype, has_stride=False)
-    args.out = address(result.array)
-    _forward.run(args)
     return result.result()
 
 
 def to_dense_backward(grad_out: ArrayLike, indices: ArrayLike, *, channels_first: bool = True) -> Array:
     """The gradient of `features` [N, C], from that of the dense array."""
     check = Checks("to_dense_backward")
-    grad_out = dense(check.values("grad_out", grad_out))
+    grad_out = check.values("grad_out", grad_out)
     if not 1 <= grad_out.ndim - 2 <= _structs.MAX_DIMS:
         raise check.error(
             f"grad_out has shape {list(grad_out.shape)}, but must have from 3 to {2 + _structs.MAX_DIMS} axes"
         )
-    batch, *sizes = grad_out.shape
-    channels = sizes.pop(0 if channels_first else -1)
-    indices, sites = site_members(check, indices, "voxels", len(sizes))
+    batch, *grid = grad_out.shape
+    channels = grid.pop(0 if channels_first else -1)
+    indices = check.indices("indices", indices, ("voxels", 1 + len(grid)))
+    sizes = {"num_voxels": len(indices), "channels": channels, "batch_size": batch, **grid_members(grid)}
+    _backward.check_sizes(**sizes)
+
+    grad_out, (indices, sites) = dense(grad_out), site_members(indices)
     grad_features = empty((len(indices), channels), grad_out.dtype)
     _backward(
-        num_voxels=len(indices),
-        channels=channels,
-        batch_size=batch,
         grad_out=address(grad_out),
         grad_features=address(grad_features),
         dtype=FLOATS[grad_out.dtype],
         channels_last=not channels_first,
-        **grid_members(check, sizes, 0),
+        **sizes,
         **sites,
     )
     return grad_features

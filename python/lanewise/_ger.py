@@ -3,7 +3,8 @@
 from numpy.typing import ArrayLike
 
 from . import _structs
-from ._arrays import NUMBERS, Array, Checks, address, strided
+from ._arrays import NUMBERS, Array, Checks
+from ._layout import Output, address, strided
 from ._runtime import Operator
 
 _ger = Operator("ger", _structs.ger_args)
@@ -17,14 +18,19 @@ def ger(
 
     Also takes int32 and int16, which wrap; alpha is then truncated toward zero.
     """
-    x, x_stride = strided(_check.shaped("x", _check.values("x", x, NUMBERS), ("M",)))
-    y, y_stride = strided(_check.shaped("y", _check.like("y", y, "x", x), ("N",)))
+    x = _check.values("x", x, ("M",), NUMBERS)
+    y = _check.like("y", y, ("N",), "x", x)
     shape = (len(x), len(y))
-    result = _check.output(out, shape, x.dtype)
+    a = None if a is None else _check.like("a", a, shape, "x", x)
+    alpha = _check.real("alpha", alpha)
+    _check.out(out, shape, x.dtype)
+
+    (x, x_stride), (y, y_stride) = strided(x), strided(y)
+    result = Output(out, shape, x.dtype)
     args = _ger.arguments(
         rows=shape[0],
         cols=shape[1],
-        alpha=_check.real("alpha", alpha),
+        alpha=alpha,
         x=address(x),
         y=address(y),
         out=address(result.array),
@@ -34,7 +40,7 @@ def ger(
         dtype=NUMBERS[x.dtype],
     )
     if a is not None:
-        a, args.a_stride = strided(_check.shaped("a", _check.like("a", a, "x", x), shape))
+        a, args.a_stride = strided(a)
         args.a = address(a)
     _ger.run(args)
     return result.result()

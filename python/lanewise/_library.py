@@ -41,9 +41,13 @@ def _load() -> ctypes.CDLL:
 
 # ctypes releases the GIL around each call.
 lib = _load()
+VERSION: str = lib.lw_version().decode()
 
 
-def check(status: int) -> None:
+def check(status: int, op: str | None = None) -> None:
+    """A message opens with the C function's name. `op` replaces it, where the user called Python by another."""
     if status:
         message = lib.lw_last_error().decode(errors="replace")
+        if op is not None:
+            message = f"{op}: {message.partition(': ')[2]}"
         raise MemoryError(message) if status == _ERROR_MEMORY else ValueError(message)

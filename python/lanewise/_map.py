@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _library, _structs
-from ._arrays import INDEX_TYPES, INT32, INT64, UINT8, Array, Checks, Shape, address, empty, strided
+from ._arrays import INDEX_TYPES, INT32, INT64, UINT8, Array, Checks, Shape
+from ._layout import address, as_index, empty, strided
 from ._library import lib
+from ._opaque import Opaque
 from ._runtime import Operator, local
-from ._structs import MAX_DIMS, Axes
+from ._structs import Axes
 
 _build = Operator("conv_map", _structs.conv_map_args)
 _export = Operator("conv_map_export", _structs.conv_map_export_args)
@@ -21,19 +23,22 @@ _SUBMANIFOLD, _REGULAR, _TRANSPOSED = range(3)
 PerAxis = int | Sequence[int] | Array
 
 
-class ConvMap:
+class ConvMap(Opaque):
     """The result of `conv_map`. It serves every layer with that geometry, its inverse, pooling and the gradients.
 
     It may be shared between threads and sent to other processes, but it is not a storage format.
     """
 
-    def __init__(self, *_args: object) -> None:
-        raise TypeError("a ConvMap comes from lanewise.conv_map()")
+    __slots__ = ("_info", "_members")
+
+    _MAKER = "conv_map"
+    _members: dict[str, int]
+    _info: Any
 
     @classmethod
     def _adopt(cls, buffer: Array) -> "ConvMap":
         """`buffer` is a vector of bytes that the library wrote: its header is checked, and its body is trusted."""
-        self = cls.__new__(cls)
+        self = object.__new__(cls)
         self._buffer = buffer if buffer.flags.c_contiguous and address(buffer) % 8 == 0 else buffer.copy()
         self._members = {"map": address(self._buffer), "map_bytes": self._buffer.nbytes}
         self._info = _structs.conv_map_info(sizeof(_structs.conv_map_info))
@@ -41,13 +46,6 @@ class ConvMap:
             lib.lw_conv_map_get_info(c_void_p(address(self._buffer)), c_int64(self._buffer.nbytes), byref(self._info))
         )
         return self
-
-    _buffer: Array
-    _members: dict[str, int]
-    _info: Any
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ConvMap._adopt, (self._buffer,)
 
     def __repr__(self) -> str:
         return f"ConvMap({self.num_inputs} inputs, {self.num_outputs} outputs, {self.num_pairs} pairs)"
@@ -94,21 +92,18 @@ class ConvMap:
         return inputs, places
 
 
-def map_members(check: Checks, m: ConvMap) -> dict[str, int]:
+def check_map(check: Checks, m: ConvMap) -> None:
     if not isinstance(m, ConvMap):
         raise TypeError(f"{check.op}: m is a {type(m).__name__}, but must come from lanewise.conv_map()")
-    return m._members
 
 
-def grid_members(check: Checks, spatial_shape: Sequence[int] | Array, minimum: int) -> dict[str, Any]:
-    if np.ndim(spatial_shape) != 1 or not 1 <= len(spatial_shape) <= MAX_DIMS:
-        raise check.error(f"spatial_shape is {spatial_shape!r}, but must list from 1 to {MAX_DIMS} sizes")
-    ndim = len(spatial_shape)
-    return {"ndim": ndim, "spatial_shape": Axes(*check.integers("spatial_shape", spatial_shape, ndim, minimum))}
+def grid_members(sizes: Sequence[int]) -> dict[str, Any]:
+    return {"ndim": len(sizes), "spatial_shape": Axes(*sizes)}
 
 
-def site_members(check: Checks, indices: ArrayLike, rows: int | str, ndim: int) -> tuple[Array, dict[str, int]]:
-    indices, stride = strided(check.shaped("indices", check.indices("indices", indices), (rows, 1 + ndim)))
+def site_members(indices: Array) -> tuple[Array, dict[str, int]]:
+    """The members, and the array that they point into."""
+    indices, stride = strided(as_index(indices))
     return indices, {"indices": address(indices), "indices_stride": stride, "index_type": INDEX_TYPES[indices.dtype]}
 
 
@@ -125,7 +120,7 @@ def _geometry(
 ) -> dict[str, Any]:
     if subm and transposed:
         raise check.error("subm and transposed are both set, but only one may be")
-    members = grid_members(check, spatial_shape, 1)
+    members = grid_members(check.sizes("spatial_shape", spatial_shape, 1))
     for name, value, minimum in (
         ("kernel_size", kernel_size, 1),
         ("stride", stride, 1),
@@ -149,11 +144,10 @@ def conv_out_shape(
     output_padding: PerAxis = 0,
 ) -> Shape:
     """The `out_shape` that `conv_map` would give."""
-    members = _geometry(
-        Checks("conv_map"), spatial_shape, kernel_size, stride, padding, dilation, subm, transposed, output_padding
-    )
+    check = Checks("conv_out_shape")
+    members = _geometry(check, spatial_shape, kernel_size, stride, padding, dilation, subm, transposed, output_padding)
     shape = Axes()
-    _library.check(lib.lw_conv_out_shape(byref(_build.arguments(**members)), shape))
+    _library.check(lib.lw_conv_out_shape(byref(_build.arguments(**members)), shape), check.op)
     return tuple(shape[: members["ndim"]])
 
 
@@ -176,17 +170,18 @@ def conv_map(
     """
     check = Checks("conv_map")
     members = _geometry(check, spatial_shape, kernel_size, stride, padding, dilation, subm, transposed, output_padding)
-    indices, sites = site_members(check, indices, "voxels", members["ndim"])
+    indices = check.indices("indices", indices, ("voxels", 1 + members["ndim"]))
     batch = 0 if batch_size is None else check.integer("batch_size", batch_size, 1 if len(indices) else 0)
-    args = _build.arguments(num_inputs=len(indices), batch_size=batch, **members, **sites)
+    members.update(num_inputs=len(indices), batch_size=batch)
+    size = c_int64()
+    _library.check(lib.lw_conv_map_size(byref(_build.arguments(**members)), byref(size)))
 
     # Building needs room for the worst case. Only the part that holds the map is kept.
-    size, room = c_int64(), local.map_room
-    _library.check(lib.lw_conv_map_size(byref(args), byref(size)))
+    indices, sites = site_members(indices)
+    room = local.map_room
     try:
         room.reserve(size.value)
-        args.map, args.map_bytes = room.address, room.bytes
-        _build.run(args)
+        _build(map=room.address, map_bytes=room.bytes, **members, **sites)
         buffer = empty((ConvMap._adopt(room.buffer)._info.map_bytes,), UINT8)
         buffer[:] = room.buffer[: len(buffer)]
     finally:

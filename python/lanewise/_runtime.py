@@ -15,8 +15,9 @@ from typing import Any, TypedDict
 import numpy as np
 
 from . import _library
-from ._arrays import Array, Checks, address
-from ._library import ERROR_WORKSPACE, check, lib
+from ._arrays import Array, Checks
+from ._layout import address
+from ._library import ERROR_WORKSPACE, VERSION, check, lib
 from ._structs import MAX_THREADS, context_args
 
 # A larger workspace is given back after its call.
@@ -163,7 +164,7 @@ def using_threads(threads: int) -> Iterator[None]:
 def info() -> Info:
     """The library's version, the ISA that calls run on, those that they could, and the number of threads."""
     return {
-        "version": lib.lw_version().decode(),
+        "version": VERSION,
         "isa": _ISAS[lib.lw_context_isa(_context(_isa, 1))],
         "available_isas": [name for isa, name in enumerate(_ISAS) if isa and lib.lw_isa_available(isa)],
         "threads": _threads,
@@ -195,7 +196,8 @@ def set_isa(name: str | None) -> None:
 class Operator:
     """One C operator. Calling it takes the members of its struct, and finds the workspace."""
 
-    def __init__(self, name: str, struct: type[Structure]) -> None:
+    def __init__(self, name: str, struct: type[Structure], python_name: str | None = None) -> None:
+        self._python_name = python_name
         self._struct = struct
         self._size = sizeof(struct)
         self._run = getattr(lib, f"lw_{name}")
@@ -207,25 +209,29 @@ class Operator:
     def __call__(self, **members: Any) -> None:
         self.run(self._struct(self._size, **members))
 
-    def check_sizes(self, args: Structure) -> int:
-        """Returns the workspace's size. It reads no array, so it can refuse a call before its outputs are allocated."""
+    def check_sizes(self, **sizes: Any) -> None:
+        """Applies the limits that join several sizes. It needs no array, so it can come before any is copied."""
+        self._workspace_bytes(context(), self.arguments(**sizes))
+
+    def _workspace_bytes(self, current: c_void_p, args: Structure) -> int:
+        assert self._workspace_size is not None
         needed = c_int64()
-        if self._workspace_size is not None:
-            check(self._workspace_size(context(), byref(args), byref(needed)))
+        check(self._workspace_size(current, byref(args), byref(needed)), self._python_name)
         return needed.value
 
     def run(self, args: Structure) -> None:
+        # Read once: another thread may change the settings, and a workspace suits only the context that sized it.
         current, reference = context(), byref(args)
         if self._workspace_size is None:
-            return check(self._run(current, reference))
+            return check(self._run(current, reference), self._python_name)
 
         # The workspace of the last call is usually enough, and a refusal costs nothing.
         workspace = local.workspace
         args.workspace, args.workspace_bytes = workspace.address, workspace.bytes
         status = self._run(current, reference)
         if status == ERROR_WORKSPACE:
-            workspace.reserve(self.check_sizes(args))
+            workspace.reserve(self._workspace_bytes(current, args))
             args.workspace, args.workspace_bytes = workspace.address, workspace.bytes
             status = self._run(current, reference)
             workspace.trim()
-        return check(status)
+        return check(status, self._python_name)

@@ -6,27 +6,20 @@ from typing import Any, Literal, overload
 from numpy.typing import ArrayLike
 
 from . import _structs
-from ._arrays import (
-    FLOATS,
-    INDEX_TYPES,
-    INT32,
-    UINT8,
-    Array,
-    Checks,
-    address,
-    common_index_type,
-    dense,
-    empty,
-    optional_address,
-    strided,
-)
+from ._arrays import FLOATS, INDEX_TYPES, INT32, UINT8, Array, Checks
+from ._layout import Output, address, as_index, common_index_type, dense, empty, optional_address, strided
 from ._runtime import Operator
 
 _group = Operator("group_points", _structs.group_points_args)
-_forward = Operator("dynamic_scatter", _structs.dynamic_scatter_args)
-_backward = Operator("dynamic_scatter_backward", _structs.dynamic_scatter_backward_args)
+_forward = Operator("dynamic_scatter", _structs.dynamic_scatter_args, "reduce_groups")
+_backward = Operator("dynamic_scatter_backward", _structs.dynamic_scatter_backward_args, "reduce_groups_backward")
 
 _REDUCTIONS = ("max", "sum", "mean")
+
+
+def _check_reduce(check: Checks, reduce: str) -> None:
+    if not isinstance(reduce, str) or reduce not in _REDUCTIONS:
+        raise check.error(f"reduce is {reduce!r}, but must be 'max', 'sum' or 'mean'")
 
 
 def group_points(coors: ArrayLike) -> tuple[Array, Array, Array]:
@@ -35,10 +28,12 @@ def group_points(coors: ArrayLike) -> tuple[Array, Array, Array]:
     Voxels ascend and points keep their order. A point with a negative coordinate is dropped.
     """
     check = Checks("group_points")
-    coors, stride = strided(check.shaped("coors", check.indices("coors", coors), ("points", "axes")))
+    coors = check.indices("coors", coors, ("points", "axes"))
     points, ndim = coors.shape
     if not 1 <= ndim <= _structs.MAX_DIMS:
         raise check.error(f"coors has {ndim} columns, but must have from 1 to {_structs.MAX_DIMS}")
+
+    coors, stride = strided(as_index(coors))
     prefix_sum, argsort, voxel_coors = empty((points,), INT32), empty((points,), INT32), empty(coors.shape, INT32)
     voxels = c_int64()
     _group(
@@ -55,16 +50,9 @@ def group_points(coors: ArrayLike) -> tuple[Array, Array, Array]:
     return prefix_sum[: voxels.value].copy(), argsort, voxel_coors[: voxels.value].copy()
 
 
-def _grouping(
-    check: Checks, values: Array, prefix_sum: ArrayLike, argsort: ArrayLike, reduce: str
-) -> tuple[list[Array], dict[str, Any]]:
+def _grouping(values: Array, prefix_sum: Array, argsort: Array, reduce: str) -> tuple[list[Array], dict[str, Any]]:
     """The members that both passes share, and the arrays that they point into."""
-    if reduce not in _REDUCTIONS:
-        raise check.error(f"reduce is {reduce!r}, but must be 'max', 'sum' or 'mean'")
-    starts, rows = groups = common_index_type(
-        check.shaped("prefix_sum", check.indices("prefix_sum", prefix_sum), ("voxels",)),
-        check.shaped("argsort", check.indices("argsort", argsort), ("points",)),
-    )
+    starts, rows = groups = common_index_type(prefix_sum, argsort)
     return groups, {
         "num_points": len(rows),
         "num_voxels": len(starts),
@@ -122,13 +110,18 @@ def reduce_groups(
     voxel that holds its maximum.
     """
     check = Checks("reduce_groups")
-    feats, stride = strided(check.shaped("feats", check.values("feats", feats), ("points", "channels")))
-    (starts, rows), members = _grouping(check, feats, prefix_sum, argsort, reduce)
+    feats = check.values("feats", feats, ("points", "channels"))
     points, channels = feats.shape
-    check.shaped("argsort", rows, (points,))
+    prefix_sum = check.indices("prefix_sum", prefix_sum, ("voxels",))
+    argsort = check.indices("argsort", argsort, (points,))
+    _check_reduce(check, reduce)
     if return_mask and reduce != "max":
         raise check.error(f"return_mask needs reduce='max', not {reduce!r}")
-    result = check.output(out, (len(starts), channels), feats.dtype)
+    check.out(out, (len(prefix_sum), channels), feats.dtype)
+
+    feats, stride = strided(feats)
+    _groups, members = _grouping(feats, prefix_sum, argsort, reduce)
+    result = Output(out, (len(prefix_sum), channels), feats.dtype)
     mask = empty((points, (channels + 7) // 8), UINT8) if return_mask else None
     _forward(
         feats=address(feats),
@@ -150,20 +143,20 @@ def reduce_groups_backward(
 ) -> Array:
     """The gradient of `feats` [N, C], from that of `voxel_feats` [V, C]. "max" needs the forward call's mask."""
     check = Checks("reduce_groups_backward")
-    grad_out, stride = strided(check.shaped("grad_out", check.values("grad_out", grad_out), ("voxels", "channels")))
-    (starts, rows), members = _grouping(check, grad_out, prefix_sum, argsort, reduce)
-    channels = grad_out.shape[1]
-    check.shaped("grad_out", grad_out, (len(starts), channels))
+    prefix_sum = check.indices("prefix_sum", prefix_sum, ("voxels",))
+    argsort = check.indices("argsort", argsort, ("points",))
+    grad_out = check.values("grad_out", grad_out, (len(prefix_sum), "channels"))
+    points, channels = len(argsort), grad_out.shape[1]
+    _check_reduce(check, reduce)
     mask = None
     if compare_mask is not None:
-        mask = dense(
-            check.shaped(
-                "compare_mask", check.values("compare_mask", compare_mask, {UINT8: 0}), (len(rows), (channels + 7) // 8)
-            )
-        )
+        mask = dense(check.values("compare_mask", compare_mask, (points, (channels + 7) // 8), {UINT8: 0}))
     elif reduce == "max":
         raise check.error("reduce='max' needs compare_mask, from reduce_groups(..., return_mask=True)")
-    grad_feats = empty((len(rows), channels), grad_out.dtype)
+
+    grad_out, stride = strided(grad_out)
+    _groups, members = _grouping(grad_out, prefix_sum, argsort, reduce)
+    grad_feats = empty((points, channels), grad_out.dtype)
     _backward(
         grad_out=address(grad_out),
         compare_mask=optional_address(mask),
@@ -177,8 +170,7 @@ def reduce_groups_backward(
 def dynamic_scatter(feats: ArrayLike, coors: ArrayLike, reduce: str = "max") -> tuple[Array, Array]:
     """`group_points` and `reduce_groups` in one: `voxel_feats` [V, C] and `voxel_coors` [V, D]."""
     check = Checks("dynamic_scatter")
-    feats = check.shaped("feats", check.values("feats", feats), ("points", "channels"))
-    prefix_sum, argsort, voxel_coors = group_points(
-        check.shaped("coors", check.indices("coors", coors), (len(feats), "axes"))
-    )
+    feats = check.values("feats", feats, ("points", "channels"))
+    _check_reduce(check, reduce)
+    prefix_sum, argsort, voxel_coors = group_points(check.indices("coors", coors, (len(feats), "axes")))
     return reduce_groups(feats, prefix_sum, argsort, reduce), voxel_coors

@@ -3,8 +3,10 @@
 from ctypes import Structure, c_double, c_float, c_int32, c_int64, c_uint64, c_void_p
 from typing import Any
 
-MAX_DIMS = 4
+MAX_ROWS = (1 << 31) - 1
+MAX_CHANNELS = 1 << 20
 MAX_TAPS = 1 << 15
+MAX_DIMS = 4
 MAX_THREADS = 4096
 
 Axes = c_int64 * MAX_DIMS

@@ -6,41 +6,37 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from . import _library, _structs
-from ._arrays import FLOATS, INT32, Array, Checks, Shape, address, empty, strided
+from ._arrays import FLOATS, INT32, Array, Checks, Shape
+from ._layout import Output, address, empty, strided
 from ._runtime import Operator
 
 _dynamic = Operator("dynamic_voxelize", _structs.dynamic_voxelize_args)
 _hard = Operator("voxelize", _structs.voxelize_args)
 
 
-def _grid(check: Checks, voxel_size: ArrayLike, point_range: ArrayLike) -> dict[str, Any]:
-    return {
-        "voxel_size": (c_float * 3)(*check.reals("voxel_size", voxel_size, 3)),
-        "point_range": (c_float * 6)(*check.reals("point_range", point_range, 6)),
-    }
+def _grid(check: Checks, voxel_size: ArrayLike, point_range: ArrayLike) -> tuple[Shape, dict[str, Any]]:
+    """The grid's shape, and the members that give it."""
+    size = (c_float * 3)(*check.reals("voxel_size", voxel_size, 3))
+    extent = (c_float * 6)(*check.reals("point_range", point_range, 6))
+    shape = (c_int64 * 3)()
+    _library.check(_library.lib.lw_voxel_grid_shape(size, extent, shape), check.op)
+    return tuple(shape), {"voxel_size": size, "point_range": extent}
 
 
-def _cloud(check: Checks, points: ArrayLike) -> tuple[Array, dict[str, Any]]:
-    points, stride = strided(check.shaped("points", check.values("points", points), ("points", "channels")))
+def _cloud(
+    check: Checks, points: ArrayLike, voxel_size: ArrayLike, point_range: ArrayLike
+) -> tuple[Array, dict[str, Any]]:
+    """The checked points, and the sizes that both operators take."""
+    points = check.values("points", points, ("points", "channels"))
     count, channels = points.shape
     if channels < 3:
         raise check.error(f"points has {channels} columns, but needs x, y and z")
-    return points, {
-        "num_points": count,
-        "channels": channels,
-        "points": address(points),
-        "points_stride": stride,
-        "dtype": FLOATS[points.dtype],
-    }
+    return points, {"num_points": count, "channels": channels, **_grid(check, voxel_size, point_range)[1]}
 
 
 def voxel_grid_shape(voxel_size: ArrayLike, point_range: ArrayLike) -> Shape:
     """The number of cells along (z, y, x)."""
-    shape = (c_int64 * 3)()
-    _library.check(
-        _library.lib.lw_voxel_grid_shape(*_grid(Checks("voxel_grid_shape"), voxel_size, point_range).values(), shape)
-    )
-    return tuple(shape)
+    return _grid(Checks("voxel_grid_shape"), voxel_size, point_range)[0]
 
 
 def dynamic_voxelize(
@@ -48,10 +44,18 @@ def dynamic_voxelize(
 ) -> Array:
     """The cell of each of points [N, 3 or more], as int32 [N, 3]; -1 in all three outside `point_range`."""
     check = Checks("dynamic_voxelize")
-    points, members = _cloud(check, points)
-    result = check.output(out, (len(points), 3), INT32)
+    points, sizes = _cloud(check, points, voxel_size, point_range)
+    check.out(out, (len(points), 3), INT32)
+
+    points, stride = strided(points)
+    result = Output(out, (len(points), 3), INT32)
     _dynamic(
-        coors=address(result.array), coors_stride=result.stride, **members, **_grid(check, voxel_size, point_range)
+        points=address(points),
+        coors=address(result.array),
+        points_stride=stride,
+        coors_stride=result.stride,
+        dtype=FLOATS[points.dtype],
+        **sizes,
     )
     return result.result()
 
@@ -80,22 +84,23 @@ def voxelize(
     [V, F]: the mean of those points.
     """
     check = Checks("voxelize")
-    points, members = _cloud(check, points)
+    points, sizes = _cloud(check, points, voxel_size, point_range)
     max_points = check.integer("max_points", max_points)
     room = min(check.integer("max_voxels", max_voxels), len(points))
-    found = c_int64()
-    args = _hard.arguments(
-        max_points=max_points,
-        max_voxels=room,
-        num_voxels=addressof(found),
-        **members,
-        **_grid(check, voxel_size, point_range),
-    )
-    _hard.check_sizes(args)
+    sizes.update(max_points=max_points, max_voxels=room)
+    _hard.check_sizes(**sizes)
 
+    points, stride = strided(points)
     voxels = empty((room, points.shape[1]) if mean else (room, max_points, points.shape[1]), points.dtype)
-    coors, counts = empty((room, 3), INT32), empty((room,), INT32)
-    args.coors, args.counts = address(coors), address(counts)
-    setattr(args, "means" if mean else "voxels", address(voxels))
-    _hard.run(args)
+    coors, counts, found = empty((room, 3), INT32), empty((room,), INT32), c_int64()
+    _hard(
+        points=address(points),
+        coors=address(coors),
+        counts=address(counts),
+        num_voxels=addressof(found),
+        points_stride=stride,
+        dtype=FLOATS[points.dtype],
+        **{"means" if mean else "voxels": address(voxels)},
+        **sizes,
+    )
     return _leading(voxels, found.value), _leading(coors, found.value), _leading(counts, found.value)
