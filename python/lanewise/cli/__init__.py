@@ -1,8 +1,10 @@
-"""The `lanewise` command. Its libraries are optional, so this module imports none of them."""
+"""The `lanewise` command, which has no Python interface. Its libraries are optional, so this module imports none."""
 
 import io
 import sys
 from importlib.util import find_spec
+
+__all__ = ["launch"]
 
 _EXTRA = ("typer", "rich", "matplotlib", "pypcd4")
 
@@ -18,6 +20,6 @@ def launch() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
-    from .main import app
+    from ._main import app
 
     app(prog_name="lanewise")

@@ -1,23 +1,27 @@
 """Arrays in .npy files and in headerless dumps."""
 
+import io
 import math
 import re
 import warnings
 from dataclasses import dataclass
 from os.path import expanduser
 from pathlib import Path
-from tokenize import TokenError
 from typing import BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
 from .._arrays import BFLOAT16, Array, DType, Shape, dtype_name
-from .common import BadInput
+from ._common import BadInput
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _DUMP_TYPES = {"bfloat16": BFLOAT16} | {name: np.dtype(name) for name in ("float16", "float32", "float64", *_INTEGERS)}
 _DUMP_EXAMPLE = "FILE.bin:float32:2000x8"
+# Version 3 differs from 2 only in the encoding of field names.
+_NPY_READERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0, (3, 0): npy.read_array_header_2_0}
+# Above any header of plain numbers. A damaged one can claim 4 GiB, which NumPy would allocate to read it.
+_MAX_HEADER_BYTES = 1 << 13
 
 
 @dataclass(frozen=True)
@@ -49,16 +53,23 @@ class Source:
             found, needed = self.path.stat().st_size - file.tell(), math.prod(shape) * dtype.itemsize
             if found != needed:
                 raise BadInput(f"{self.path} holds {found} bytes of data, but {describe(dtype, shape)} takes {needed}")
-            return np.fromfile(file, dtype).reshape(shape, order="F" if fortran_order else "C")
+            values = np.fromfile(file, dtype)
+        try:
+            return values.reshape(shape, order="F" if fortran_order else "C")
+        except (ValueError, OverflowError) as error:  # Too many axes, or absurd ones beside an empty one.
+            raise BadInput(f"{self.path}: no array can be {describe(dtype, shape)}: {error}") from None
 
     def _read_header(self, file: BinaryIO) -> tuple[DType, Shape, bool]:
+        head = io.BytesIO(file.read(_MAX_HEADER_BYTES))
         try:
-            read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # Python's parser remarks on a damaged header.
-                shape, fortran_order, dtype = read(file)
-        except (ValueError, TypeError, LookupError, SyntaxError, TokenError, RecursionError) as error:
-            raise BadInput(f"{self.path} has no valid .npy header. A headerless dump is {_DUMP_EXAMPLE}") from error
+                shape, fortran_order, dtype = _NPY_READERS[npy.read_magic(head)](head)
+        except Exception as error:  # A damaged header fails in Python's own tokenizer and parser too.
+            raise BadInput(f"{self.path} is not a .npy file, or its header is damaged") from error
+        file.seek(head.tell())
+        if any(size < 0 or isinstance(size, bool) for size in shape):
+            raise BadInput(f"{self.path} is damaged: its header gives the shape {list(shape)}")
         if dtype.hasobject:
             raise BadInput(f"{self.path} holds pickled objects, which are never loaded")
         if dtype.kind not in "iuf" and dtype != BFLOAT16:

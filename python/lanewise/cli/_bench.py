@@ -10,13 +10,15 @@ import typer
 
 import lanewise as lw
 
-from .._arrays import FLOAT32, Array, empty
-from .charts import Plot, check_chart_path, draw_times
-from .common import BadInput, Isa, Json, Threads, configure, print_json, print_table
-from .generated import Assumptions, Call, plan, values
-from .profile import Shape, Signature
-from .scans import generate_scan, read_scan
-from .timing import DEFAULT_SECONDS, Seconds, figure, median_us, progress
+from .._arrays import FLOAT32, Array, Shape
+from .._layout import empty
+from ._charts import Plot, check_chart_path, draw_times
+from ._common import BadInput, Isa, Json, Threads, configure, print_json, print_table
+from ._generated import Assumptions, Call, plan, values
+from ._lidar import generate_scan
+from ._profile import Signature
+from ._scans import read_scan
+from ._timing import DEFAULT_SECONDS, Seconds, figure, median_us, progress
 
 # The grids, in metres, and the channel counts are usual ones for detection around a car.
 _RANGE = (-76.8, -76.8, -2, 76.8, 76.8, 4)
@@ -79,7 +81,7 @@ def bench(
         int | None, typer.Option(min=3, help="float32 values per point of a .bin. Default: 4, or 5 for a .pcd.bin.")
     ] = None,
     seconds: Seconds = DEFAULT_SECONDS,
-    json: Json = False,
+    as_json: Json = False,
     threads: Threads = None,
     isa: Isa = None,
 ) -> None:
@@ -107,7 +109,7 @@ def bench(
     rows = [(operator, work, time) for (operator, work, _), time in zip(cases, times, strict=True)]
     source = f"{scan.name if scan else 'generated scan'}: {kept:,} of {len(points):,} points in range"
     setting = f"median times in float32, threads: {cpu['threads']}"
-    if json:
+    if as_json:
         results = [dict(zip(("operator", "work", "us"), row, strict=True)) for row in rows]
         print_json(
             {"scan": scan, "points": len(points), "points_in_range": kept, "threads": cpu["threads"], "rows": results}

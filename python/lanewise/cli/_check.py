@@ -11,11 +11,11 @@ import numpy as np
 import typer
 
 from .._arrays import Array, Shape, dtype_name
-from .call import Call, Files, Op, Settings, split_pairs
-from .common import BadInput, Isa, Json, Threads, configure, print_json, print_table
-from .difference import measure
-from .files import Source
-from .tolerance import choose_tolerance
+from ._call import Call, Files, Op, Settings, split_pairs
+from ._common import BadInput, Isa, Json, Threads, configure, print_json, print_table
+from ._difference import measure
+from ._files import Source
+from ._tolerance import choose_tolerance
 
 
 def _infer_taps(call: Call, dump: Array) -> None:

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from .common import BadInput, check_output_path, plain
-from .timing import figure
+from ._common import BadInput, check_output_path, plain
+from ._timing import figure
 
 Plot = Annotated[Path | None, typer.Option(metavar="FILE.png", help="Also draw a chart: .png, .svg or .pdf.")]
 

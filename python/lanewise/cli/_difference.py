@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._arrays import Array
-from .files import as_numbers
-from .tolerance import Tolerance
+from ._files import as_numbers
+from ._tolerance import Tolerance
 
 # The float64 temporaries of one piece stay small, however large the dump.
 _PIECE = 1 << 18

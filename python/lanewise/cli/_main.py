@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import typer
 
-from .bench import bench
-from .check import check
-from .common import plain
-from .compare import compare
-from .info import info
-from .run import run
+from ._bench import bench
+from ._check import check
+from ._common import plain
+from ._compare import compare
+from ._info import info
+from ._run import run
 
 app = typer.Typer(
     help="Check an NPU's results, and set its timings beside this CPU's.",

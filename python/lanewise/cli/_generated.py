@@ -1,19 +1,17 @@
 """Calls of the NPU's five operators on generated inputs, for shapes that come without their data."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from .. import deformable_aggregation, ger, graph_softmax, reduce_groups, subm_conv_grad_im2col
-from .._arrays import BFLOAT16, FLOAT32, Array, dtype_name, empty
-from .profile import Shape, Signature, Skip
+from .._arrays import BFLOAT16, FLOAT32, FLOATS, NUMBERS, Array, DType, Shape, dtype_name
+from .._layout import empty
+from ._profile import Signature, Skip
 
-_FLOATS: dict[str, np.dtype[Any]] = {"float32": FLOAT32, "float16": np.dtype(np.float16), "bfloat16": BFLOAT16}
-_INTEGERS: dict[str, np.dtype[Any]] = {"int32": np.dtype(np.int32), "int16": np.dtype(np.int16)}
 _MISFIT = "the shapes do not fit the operator"
 # Values are drawn once and repeated, since no kernel's speed depends on them. A prime keeps rows from repeating.
 _DISTINCT_VALUES = 65521
@@ -44,7 +42,7 @@ class Plan:
     prepare: Callable[[], Call]
 
 
-def values(shape: Shape, dtype: np.dtype[Any] = FLOAT32) -> Array:
+def values(shape: Shape, dtype: DType = FLOAT32) -> Array:
     block = _narrow(_rng().uniform(-4, 4, _DISTINCT_VALUES).astype(np.float32), dtype)
     result = empty(shape, dtype)
     flat = result.reshape(-1)
@@ -65,7 +63,7 @@ def plan(signature: Signature, assumptions: Assumptions) -> Plan:
     return PLANNERS[signature.operator](signature, assumptions)
 
 
-def _narrow(floats: Array, dtype: np.dtype[Any]) -> Array:
+def _narrow(floats: Array, dtype: DType) -> Array:
     if dtype == BFLOAT16:
         return (floats.view(np.uint32) >> 16).astype(np.uint16).view(dtype)
     return floats.astype(dtype)
@@ -82,10 +80,10 @@ def _shapes(signature: Signature, *ranks: int) -> tuple[Shape, ...]:
     return shapes
 
 
-def _dtype(signature: Signature, position: int, known: dict[str, np.dtype[Any]] = _FLOATS) -> np.dtype[Any]:
+def _dtype(signature: Signature, position: int, types: Iterable[DType] = FLOATS) -> DType:
     if position >= len(signature.dtypes):
         raise Skip("there are fewer data types than inputs")
-    name = signature.dtypes[position]
+    name, known = signature.dtypes[position], {dtype_name(dtype): dtype for dtype in types}
     if name not in known:
         raise Skip(f"{signature.operator} has no {name} kernel")
     return known[name]
@@ -95,7 +93,7 @@ def _ger(signature: Signature, _assumptions: Assumptions) -> Plan:
     (rows,), (cols,), matrix = _shapes(signature, 1, 1, 2)
     if matrix != (rows, cols):
         raise Skip(_MISFIT)
-    dtype = _dtype(signature, 0, _FLOATS | _INTEGERS)
+    dtype = _dtype(signature, 0, NUMBERS)
     moved = (rows + cols + 2 * rows * cols) * dtype.itemsize
 
     def prepare() -> Call:
@@ -153,7 +151,7 @@ def _pyramid(pixels: int, cameras: int, levels: int) -> tuple[Array, Array]:
     return shapes, np.minimum(sizes.cumsum().reshape(sizes.shape), pixels) - sizes
 
 
-def _locations(shape: Shape, seen: int, dtype: np.dtype[Any]) -> Array:
+def _locations(shape: Shape, seen: int, dtype: DType) -> Array:
     """`seen` samples in view. An anchor's points lie close together, so a camera sees all of them or none."""
     batch, anchors, points, cameras, _ = shape
     rng = _rng()

@@ -4,7 +4,6 @@ import codecs
 import csv
 import gc
 import io
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -14,9 +13,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from .common import BadInput
-
-Shape = tuple[int, ...]
+from .._arrays import Shape
+from ._cells import bare, decimal_mark, parse_duration
+from ._common import BadInput
 
 _BRING = "Bring op_summary_*.csv from msprof, or kernel_details.csv from torch_npu at profiler level 1 or above"
 # Each column's name in msprof, then in torch_npu.
@@ -38,12 +37,6 @@ _NOT_TEXT = {
     b"\x1f\x8b": "compressed: unpack it first",
     b"SQLite format": f"a database, not CSV. {_BRING}",
 }
-# A number, by its decimal mark. The other mark, a space or an apostrophe may part the thousands.
-_NUMBER = {
-    mark: re.compile(rf"\+?(\d*|[1-9]\d{{0,2}}([{other} '\u2019]\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?", re.ASCII)
-    for mark, other in (".,", ",.")
-}
-_TO_FLOAT = {mark: str.maketrans(mark, ".", other + " '\u2019") for mark, other in (".,", ",.")}
 
 
 class Signature(NamedTuple):
@@ -209,7 +202,7 @@ def _read(text: io.TextIOWrapper, operators: Collection[str], decimal: str | Non
     if not alike and not profile.skipped:
         raise BadInput("it has a header but no rows")
 
-    decimal = decimal or _decimal_mark(first_lines, delimiter, profile.notes)
+    decimal = decimal or decimal_mark(first_lines, delimiter, profile.notes)
     for (operator, inputs, dtypes, outputs), (name, cells) in alike.items():
         try:
             signature = Signature(operator, _shapes(inputs), _dtypes(dtypes), _output_shapes(outputs))
@@ -217,8 +210,8 @@ def _read(text: io.TextIOWrapper, operators: Collection[str], decimal: str | Non
             profile.skipped[str(reason)] += len(cells)
             continue
         durations = []
-        for cell in map(_bare, cells):
-            duration = _number(cell, decimal)
+        for cell in map(bare, cells):
+            duration = parse_duration(cell, decimal)
             if duration:
                 durations.append(duration)
             elif duration == 0 or cell.casefold() in _MISSING:
@@ -230,52 +223,9 @@ def _read(text: io.TextIOWrapper, operators: Collection[str], decimal: str | Non
     return profile
 
 
-def _bare(cell: str) -> str:
-    """A cell without the quotes and tabs that keep a spreadsheet from reformatting it."""
-    return unicodedata.normalize("NFKC", cell).strip("\"'= \t\r\n\u200b\u201c\u201d")
-
-
-def _number(text: str, decimal: str) -> float | None:
-    if not _NUMBER[decimal].fullmatch(text):
-        return None
-    try:
-        value = float(text.translate(_TO_FLOAT[decimal]))
-    except ValueError:
-        return None
-    # From a picosecond to a month: beyond these, sums and ratios could overflow.
-    return value if value == 0 or 1e-6 <= value <= 3e12 else None
-
-
-def _decimal_mark(first_lines: dict[str, int], delimiter: str, notes: list[str]) -> str:
-    """Profilers write three decimals, so 12.345 alone could be twelve thousand. Some other duration usually tells."""
-    proof: dict[str, str] = {}
-    doubt: dict[str, str] = {}
-    for cell, line in first_lines.items():
-        if ("." in proof or "." not in cell) and ("," in proof or "," not in cell):
-            continue
-        text = _bare(cell)
-        marks = [mark for mark in ".," if _number(text, mark) is not None]
-        if len(marks) == 1:
-            proof.setdefault(marks[0], f"{text} on line {line}")
-        elif marks:
-            doubt.setdefault("." if "." in text else ",", f"{text} on line {line}")
-    fix = "give --decimal point or --decimal comma"
-    if len(proof) == 2:
-        raise BadInput(f"the durations mix decimal marks, {proof['.']} and {proof[',']}: correct them, or {fix}")
-    if proof or not doubt:
-        return next(iter(proof), ".")
-    # Spreadsheets part cells with semicolons where the comma is the decimal mark.
-    usual, other = ",." if delimiter == ";" else ".,"
-    if other in doubt:
-        raise BadInput(f"the duration {doubt[other]} could hold a decimal mark or a thousands separator: {fix}")
-    if delimiter != ",":
-        notes.append(f"The duration {doubt[usual]} was read with {usual!r} as its decimal mark; --decimal sets it.")
-    return usual
-
-
 def _shapes(cell: str) -> tuple[Shape, ...]:
     """Reads `2000,3;500;2000`. A scalar is an empty item."""
-    text = _bare(cell).rstrip("; ")
+    text = bare(cell).rstrip("; ")
     if text.casefold() in _MISSING:
         raise Skip("no shapes: profile at level 1 or above")
     try:
@@ -295,7 +245,7 @@ def _output_shapes(cell: str) -> tuple[Shape, ...]:
 
 @lru_cache(maxsize=256)
 def _dtypes(cell: str) -> tuple[str, ...]:
-    text = _bare(cell).casefold().rstrip("; ")
+    text = bare(cell).casefold().rstrip("; ")
     if text in _MISSING:
         raise Skip("no data types")
     names = (item.strip().removeprefix("dt_") for item in text.split(";"))

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from .._arrays import dtype_name
-from .call import Call, Files, Op, Settings
-from .common import BadInput, Isa, Json, Threads, check_output_path, configure, print_json, print_table
-from .files import save
+from ._call import Call, Files, Op, Settings
+from ._common import BadInput, Isa, Json, Threads, check_output_path, configure, print_json, print_table
+from ._files import save
 
 
 class Format(str, Enum):

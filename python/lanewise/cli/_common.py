@@ -15,8 +15,13 @@ from rich.text import Text
 
 import lanewise as lw
 
+from .._structs import MAX_THREADS
+
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Threads = Annotated[int | None, typer.Option("--threads", help="Threads to use.", show_default="every usable CPU")]
+Threads = Annotated[
+    int | None,
+    typer.Option("--threads", help="Threads to use.", show_default="LANEWISE_NUM_THREADS, or every usable CPU"),
+]
 Isa = Annotated[str | None, typer.Option("--isa", help="generic, avx2, avx512 or neon.", show_default="the best")]
 
 
@@ -27,8 +32,12 @@ class BadInput(ValueError):
 def configure(threads: int | None, isa: str | None) -> None:
     """Applies --threads and --isa."""
     if threads is not None:
+        if not 1 <= threads <= MAX_THREADS:
+            raise BadInput(f"--threads is {threads}, but must be from 1 to {MAX_THREADS}")
         lw.set_num_threads(threads)
     if isa is not None:
+        if isa not in (available := lw.info()["available_isas"]):
+            raise BadInput(f"--isa is '{isa}', but this process can use {', '.join(available)}")
         lw.set_isa(isa)
 
 

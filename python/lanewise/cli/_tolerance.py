@@ -8,7 +8,7 @@ import numpy as np
 import lanewise as lw
 
 from .._arrays import BFLOAT16, FLOAT16, FLOAT32, Array, DType
-from .call import Call
+from ._call import Call
 
 # DrivingSDK's tests allow the first two. They have none for bfloat16, which gets one unit in the last place.
 _DEFAULTS = {FLOAT32: 1e-4, FLOAT16: 1e-3, BFLOAT16: 2.0**-7}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import lanewise as lw
 
-from .common import Isa, Json, Threads, configure, plain, print_json
+from ._common import Isa, Json, Threads, configure, plain, print_json
 
 
 def cpu_name() -> str:

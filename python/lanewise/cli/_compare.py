@@ -12,11 +12,12 @@ import typer
 
 import lanewise as lw
 
-from .charts import Plot, check_chart_path, draw_times
-from .common import BadInput, Isa, Json, Threads, configure, plain, print_json, print_table
-from .generated import PLANNERS, Assumptions, plan
-from .profile import Group, Shape, Signature, Skip, read_profile
-from .timing import DEFAULT_SECONDS, Seconds, figure, median_us, progress
+from .._arrays import Shape
+from ._charts import Plot, check_chart_path, draw_times
+from ._common import BadInput, Isa, Json, Threads, configure, plain, print_json, print_table
+from ._generated import PLANNERS, Assumptions, plan
+from ._profile import Group, Signature, Skip, read_profile
+from ._timing import DEFAULT_SECONDS, Seconds, figure, median_us, progress
 
 _METHOD = (
     "Times are medians. CPU/NPU above 1 means that the NPU is faster. GB/s counts the bytes that a call must move.",
@@ -130,7 +131,7 @@ def compare(
         Decimal | None, typer.Option(help="The durations' decimal mark, where the file leaves doubt.")
     ] = None,
     seconds: Seconds = DEFAULT_SECONDS,
-    json: Json = False,
+    as_json: Json = False,
     threads: Threads = None,
     isa: Isa = None,
 ) -> None:
@@ -158,7 +159,7 @@ def compare(
 
     cpu = lw.info()
     title = f"NPU against CPU ({cpu['isa']}, threads: {cpu['threads']})"
-    if json:
+    if as_json:
         print_json(
             {
                 "profile": profile,

@@ -11,8 +11,8 @@ import typer
 import lanewise as lw
 
 from .._arrays import Array
-from .common import BadInput
-from .files import Source
+from ._common import BadInput
+from ._files import Source
 
 Op = Annotated[str, typer.Argument(metavar="OP", help="An operator of the Python API, or the NPU's name for it.")]
 Files = Annotated[
@@ -77,8 +77,12 @@ def split_pairs(words: Iterable[str]) -> dict[str, str]:
 
 
 def _parse_value(text: str) -> object:
-    if "," in text:
-        return [_parse_value(item.strip()) for item in text.strip("[]()").rstrip(",").split(",")]
+    if "," in text or text.startswith(("[", "(")):
+        return [_parse_scalar(item.strip()) for item in text.strip("[]()").rstrip(",").split(",")]
+    return _parse_scalar(text)
+
+
+def _parse_scalar(text: str) -> object:
     for number in (int, float):
         with suppress(ValueError):
             return number(text)
