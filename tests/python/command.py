@@ -6,7 +6,7 @@ import numpy as np
 from typer.testing import CliRunner
 
 import lanewise as lw
-from lanewise.cli.main import app
+from lanewise.cli._main import app
 
 
 def lanewise(*words):

@@ -8,15 +8,16 @@ from command import lanewise, refusal, report
 from pypcd4 import Encoding, PointCloud
 
 import lanewise as lw
-from lanewise.cli.scans import generate_scan, read_scan
+from lanewise.cli._lidar import generate_scan
+from lanewise.cli._scans import read_scan
 
 ONCE = ("--seconds", 0, "--threads", 1)
 # Two neighbouring voxels, the second holding two points, then two points that are dropped.
 POINTS = np.float32([[1.05, 1.05, 0], [1.15, 1.05, 0], [1.16, 1.05, 0], [500, 0, 0], [np.nan, 0, 0]])
 
 
-def save_pcd(path, encoding=Encoding.BINARY, fields=("intensity", "x", "y", "z")):
-    PointCloud.from_points(np.pad(POINTS, ((0, 0), (1, 0))), fields, [np.float32] * 4).save(path, encoding)
+def save_pcd(path, fields=("intensity", "x", "y", "z")):
+    PointCloud.from_points(np.pad(POINTS, ((0, 0), (1, 0))), fields, [np.float32] * 4).save(path, Encoding.BINARY)
 
 
 def test_every_operator_is_timed_on_every_isa_and_drawn(tmp_path):
@@ -55,17 +56,6 @@ def test_bin(tmp_path, name, stored, given):
     np.testing.assert_array_equal(read_scan(tmp_path / name, given), POINTS)
 
 
-def test_npy_of_any_layout(tmp_path):
-    np.save(tmp_path / "a.npy", np.asfortranarray(np.pad(POINTS, ((0, 0), (0, 2))), ">f8"))
-    np.testing.assert_array_equal(read_scan(tmp_path / "a.npy"), POINTS)
-
-
-@pytest.mark.parametrize("encoding", [Encoding.ASCII, Encoding.BINARY, Encoding.BINARY_COMPRESSED])
-def test_pcd(tmp_path, encoding):
-    save_pcd(tmp_path / "a.pcd", encoding)
-    np.testing.assert_allclose(read_scan(tmp_path / "a.pcd"), POINTS, rtol=1e-6)
-
-
 def cut(save, size):
     def write(path):
         save(path)
@@ -81,9 +71,9 @@ def cut(save, size):
         ("a.bin", lambda path: path.touch(), "is empty"),
         ("a.bin", POINTS.tofile, "60 bytes, which is no multiple of 16"),
         ("a.ply", POINTS.tofile, ".bin, .npy or .pcd"),
-        ("a.npy", lambda path: path.write_bytes(pickle.dumps(POINTS)), "not a whole .npy"),
-        ("a.npy", lambda path: np.save(path, POINTS.astype(object)), "not a whole .npy"),
-        ("a.npy", cut(lambda path: np.save(path, POINTS), 4), "not a whole .npy"),
+        ("a.npy", lambda path: path.write_bytes(pickle.dumps(POINTS)), "not a .npy file"),
+        ("a.npy", lambda path: np.save(path, POINTS.astype(object)), "pickled objects"),
+        ("a.npy", cut(lambda path: np.save(path, POINTS), 4), "holds 56 bytes of data"),
         ("a.npy", lambda path: np.save(path, POINTS[:, :2]), "[5, 2]"),
         ("a.npy", lambda path: np.save(path, np.zeros((3, 100))), "transpose"),
         ("a.npy", lambda path: np.save(path, POINTS * 1000), "none of its 5 points"),

@@ -23,8 +23,9 @@ def copying(directory, values):
 @pytest.mark.parametrize("op", NPU_CASES)
 def test_a_right_dump_passes_and_one_changed_value_is_found(tmp_path, op, dtype):
     case = make(NPU_CASES[op], dtype=dtype)
+    dump = case.expected.astype(dtype)
     case.arguments.pop("kernel_size", None)  # The dump's size tells it.
-    words, dump = ["check", op, *saved(tmp_path, **case.arguments)], case.expected.astype(dtype)
+    words = ["check", op, *saved(tmp_path, **case.arguments)]
     assert lanewise(*words, *dumped(tmp_path, out=dump)).stdout.endswith("PASS\n")
 
     position = [size // 2 for size in dump.shape]
@@ -80,9 +81,9 @@ def test_bfloat16_may_miss_by_one_unit(tmp_path, bits, status):
 
 def test_undefined_mask_bits_are_ignored(tmp_path):
     case = make("scatter,step=mask")
+    feats, mask = case.expected
     del case.arguments["return_mask"]
     words = ["check", "DynamicScatter", *saved(tmp_path, **case.arguments)]
-    feats, mask = case.expected
     dropped, kept = np.split(case.arguments["argsort"], case.arguments["prefix_sum"][:1])
     assert len(dropped)
     mask[dropped] = 0xFF

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from command import lanewise, refusal, report
 
-from lanewise.cli.generated import PLANNERS, Assumptions, plan
-from lanewise.cli.profile import read_profile
+from lanewise.cli._generated import PLANNERS, Assumptions, plan
+from lanewise.cli._profile import read_profile
 
 SAMPLES = sorted((Path(__file__).parents[2] / "examples" / "profiles").glob("*.csv"))
 ONCE = ("--seconds", 0, "--threads", 1)

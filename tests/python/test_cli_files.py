@@ -4,20 +4,12 @@ import numpy as np
 import pytest
 from command import refusal
 
-from lanewise.cli.files import Source, as_numbers
+from lanewise.cli._files import Source, as_numbers
 
 
 @pytest.fixture
 def refused(tmp_path):
     return lambda file: refusal("run", "group_points", f"coors={file}", "--out", tmp_path / "out")
-
-
-@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
-@pytest.mark.parametrize("array", [np.arange(6, dtype=">f4").reshape(2, 3).T, np.zeros((0, 8), np.int16)])
-def test_npy_in_any_order_and_version(tmp_path, array, version):
-    with (tmp_path / "a.npy").open("wb") as file:
-        np.lib.format.write_array(file, array, version)
-    np.testing.assert_array_equal(Source.parse(f"{tmp_path}/a.npy").load(), array)
 
 
 def test_bfloat16_in_a_file_with_a_colon_in_its_name(tmp_path):

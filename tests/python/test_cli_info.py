@@ -23,7 +23,10 @@ def test_the_options_take_effect():
     assert (facts["threads"], facts["isa"]) == (3, "generic")
 
 
-@pytest.mark.parametrize(("words", "cause"), [(("--threads", 0), "at least 1"), (("--isa", "mmx"), "generic")])
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [(("--threads", 0), "--threads is 0"), (("--isa", "mmx"), "--isa is 'mmx', but this process can use generic")],
+)
 def test_bad_options(words, cause):
     assert cause in refusal("info", *words)
 

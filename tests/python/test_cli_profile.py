@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from lanewise.cli.common import BadInput
-from lanewise.cli.generated import PLANNERS
-from lanewise.cli.profile import Signature, read_profile
+from lanewise.cli._common import BadInput
+from lanewise.cli._generated import PLANNERS
+from lanewise.cli._profile import Signature, read_profile
 
 SAMPLES = Path(__file__).parents[2] / "examples" / "profiles"
 HEADER = "Type;Duration(us);Input Shapes;Input Data Types\n"

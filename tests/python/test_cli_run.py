@@ -7,7 +7,7 @@ import pytest
 from command import lanewise, refusal, report, saved
 from numpy_cases import CASES, assert_same, make
 
-from lanewise.cli.files import Source
+from lanewise.cli._files import Source
 
 X = np.array([1, 2], np.float32)
 

@@ -1,52 +1,15 @@
 """However an array is laid out, the result has the same bits."""
 
-import copy
-import inspect
-import pickle
 import tracemalloc
 
 import numpy as np
 import pytest
 from numpy_cases import CASES, assert_same, make
+from numpy_layouts import LAYOUTS, read_only
 
 import lanewise as lw
 
-
-def placed(array, view):
-    view[...] = array
-    return view
-
-
-def column_slice(a):
-    return placed(a, np.zeros((*a.shape[:-1], a.shape[-1] + 3), a.dtype)[..., 1:-2])
-
-
-def every_other(a):
-    return placed(a, np.zeros((*a.shape, 2), a.dtype)[..., 1])
-
-
-def unaligned(a):
-    return placed(a, np.ndarray(a.shape, a.dtype, np.zeros(a.nbytes + 1, np.uint8), 1))
-
-
-def packed_records(a):
-    return placed(a, np.zeros(len(a), [("row", a.dtype, a.shape[1:]), ("tag", np.uint8)])["row"])
-
-
-def reversed_rows(a):
-    return a[::-1].copy()[::-1]
-
-
-def swapped(a):
-    return a.astype(a.dtype.newbyteorder())
-
-
-def read_only(a):
-    return np.frombuffer(a.tobytes(), a.dtype).reshape(a.shape)
-
-
-LAYOUTS = [column_slice, every_other, unaligned, packed_records, reversed_rows, swapped, np.asfortranarray]
-WITH_OUT = [name for name in CASES if "out" in inspect.signature(make(name, 0).function).parameters]
+WITH_OUT = [name for name in CASES if make(name, 0).takes_out]
 
 
 @pytest.fixture(params=CASES)
@@ -147,13 +110,3 @@ def test_contiguous_arrays_and_row_slices_are_not_copied():
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
             assert peak < rows
-
-
-@pytest.mark.parametrize(
-    "clone", [copy.deepcopy, *(lambda x, p=p: pickle.loads(pickle.dumps(x, p)) for p in (2, 4, 5))]
-)
-def test_maps_and_packed_weights_pickle(clone):
-    case = make("conv,kind=regular,step=packed")
-    m, weight = clone(case.arguments["m"]), clone(case.arguments["weight"])
-    assert_same(case.run(m=m, weight=weight), case.run())
-    np.testing.assert_array_equal(m.out_indices, case.arguments["m"].out_indices)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy_cases import CASES, GEOMETRIES, GRID, KERNEL, as_tuple, layer, make
+from numpy_cases import CASES, KINDS, assert_close, make
 
 import lanewise as lw
 
@@ -15,12 +15,7 @@ def isa(request):
 
 
 def check(case, dtype):
-    # Inputs are near 1 and sums are short. fp16 adds one rounding of the result.
-    rtol = 1e-5 + np.finfo(dtype).eps / 2
-    for result, expected in zip(case.run(), as_tuple(case.expected), strict=True):
-        assert result.shape == expected.shape
-        assert result.dtype == (dtype if expected.dtype == np.float64 else expected.dtype)
-        np.testing.assert_allclose(result, expected, rtol=rtol if result.dtype.kind == "f" else 0, atol=2e-5)
+    assert_close(case.run(), case.expected, dtype)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
@@ -49,9 +44,11 @@ def test_softmax_of_large_and_infinite_scores():
     np.testing.assert_allclose(result, [1 / (1 + np.e), np.e / (1 + np.e), 0, 1, np.nan], rtol=1e-5)
 
 
-@pytest.mark.parametrize("geometry", GEOMETRIES.values())
-def test_conv_out_shape(geometry):
-    assert lw.conv_out_shape(GRID, KERNEL, **geometry) == tuple(layer([], **geometry)[0])
+@pytest.mark.parametrize("kind", KINDS)
+def test_conv_out_shape(kind):
+    case = make(f"kernel_map,kind={kind}")
+    geometry = {name: value for name, value in case.arguments.items() if name not in ("indices", "batch_size")}
+    assert lw.conv_out_shape(**geometry) == tuple(case.expected[0])
 
 
 def test_voxel_grid_shape():

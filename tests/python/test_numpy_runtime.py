@@ -1,17 +1,19 @@
 """Threads, forks, the workspace and the environment."""
 
+import itertools
 import os
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 
 import numpy as np
 import pytest
 from numpy_cases import CASES, assert_same, make
 
 import lanewise as lw
-from lanewise import _runtime
+from lanewise import _conv, _runtime
 
 # Each script gets work(), which is large enough to be split, and returns how many threads it started.
 PRELUDE = """
@@ -126,17 +128,35 @@ def test_calls_release_the_gil():
         watcher.join()
 
 
-def test_many_python_threads(graph):
-    calls = [lambda: (lw.graph_softmax(*graph),)] * 8 + [make(name).run for name in CASES]
-    expected = [call() for call in calls]
+def test_many_python_threads_while_one_changes_the_thread_count(graph):
+    src, index = (array[:40_000] for array in graph)
+    calls = [lambda: (lw.graph_softmax(src, index),)] * 8 + [make(name).run for name in CASES]
+    expected, before = [call() for call in calls], lw.info()["threads"]
 
     def run(number):
         assert_same(calls[number % len(calls)](), expected[number % len(calls)])
         with pytest.raises(ValueError, match=f"is {-1 - number},"):
-            lw.graph_softmax(graph[0][:1], [-1 - number])
+            lw.graph_softmax(src[:1], [-1 - number])
 
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(run, range(4 * len(calls))))
+        runs, counts = [pool.submit(run, number) for number in range(4 * len(calls))], itertools.cycle([1, 4, 2, 3])
+        while wait(runs, timeout=1e-4).not_done:
+            lw.set_num_threads(next(counts))
+    lw.set_num_threads(before)
+    for done in runs:
+        done.result()
+
+
+def test_settings_that_change_during_a_call_do_not_reach_it(graph, monkeypatch):
+    """Each look at the settings finds others, as if another thread had just changed them."""
+    expected, isas = lw.graph_softmax(*graph), [_runtime._ISAS.index(isa) for isa in lw.info()["available_isas"]]
+    for order in (1, -1):
+        contexts = itertools.cycle([_runtime._context(0, threads) for threads in (1, 4)[::order]])
+        monkeypatch.setattr(_runtime, "context", partial(next, contexts))
+        np.testing.assert_array_equal(in_a_new_thread(lambda: lw.graph_softmax(*graph)), expected)
+    contexts = itertools.cycle([_runtime._context(isa, 1) for isa in isas])
+    monkeypatch.setattr(_conv, "context", partial(next, contexts))
+    assert lw.pack_weight(np.ones((1, 3, 1), np.float32)).shape == (1, 3, 1)
 
 
 def test_a_thread_keeps_its_workspace(graph):

@@ -48,5 +48,5 @@ def test_struct(name):
 
 
 def test_constants():
-    limits = [f"LW_{name} == {getattr(_structs, name)}" for name in ("MAX_DIMS", "MAX_TAPS", "MAX_THREADS")]
+    limits = [f"LW_{name} == {getattr(_structs, name)}" for name in dir(_structs) if name.startswith("MAX_")]
     assert_in_c([*limits, f"LW_ERROR_WORKSPACE == {_library.ERROR_WORKSPACE}"])
