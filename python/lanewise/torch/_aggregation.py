@@ -1,29 +1,19 @@
 """Deformable aggregation, from Sparse4D."""
 
+from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from .. import _aggregation as numpy_layer
 from .._arrays import Array
-from ._bridge import array, check, tensor, threads
+from ._bridge import absent, check, only, operator
 
 _INPUTS = "Tensor features, Tensor spatial_shape, Tensor scale_start_index, Tensor sampling_location, Tensor weights"
-_NAMES = [item.split()[1] for item in _INPUTS.split(",")]
 # The places of features, sampling_location and weights among the inputs.
 _DIFFERENTIABLE = (0, 3, 4)
 
-
-def _arrays(op: str, inputs: tuple[Tensor, ...]) -> tuple[Array, Array, Array, Array, Array]:
-    features, shapes, starts, location, weights = (array(op, *named) for named in zip(_NAMES, inputs, strict=True))
-    return features, shapes, starts, location, weights
-
-
-@torch.library.custom_op("lanewise::deformable_aggregation", mutates_args=(), schema=f"({_INPUTS}) -> Tensor")
-def _forward(*inputs: Tensor) -> Tensor:
-    with threads():
-        return tensor(numpy_layer.deformable_aggregation(*_arrays("deformable_aggregation", inputs)))
+_forward = operator(f"deformable_aggregation({_INPUTS}) -> Tensor")(numpy_layer.deformable_aggregation)
 
 
 @_forward.register_fake
@@ -31,23 +21,16 @@ def _(features: Tensor, _shapes: Tensor, _starts: Tensor, location: Tensor, _wei
     return features.new_empty((*location.shape[:2], features.shape[-1]))
 
 
-@torch.library.custom_op(
-    "lanewise::deformable_aggregation_backward",
-    mutates_args=(),
-    schema=f"(Tensor grad_out, bool[3] wanted, {_INPUTS}) -> (Tensor, Tensor, Tensor)",
-)
-def _backward(grad_out: Tensor, wanted: tuple[bool, bool, bool], *inputs: Tensor) -> tuple[Tensor, ...]:
-    """A gradient that is not wanted is not computed, and comes back empty."""
-    op = "deformable_aggregation_backward"
-    with threads():
-        grads = numpy_layer.aggregation_gradients(array(op, "grad_out", grad_out), _arrays(op, inputs), wanted)
-    return tuple(grad_out.new_empty(0) if grad is None else tensor(grad) for grad in grads)
+@operator(f"deformable_aggregation_backward(Tensor grad_out, {_INPUTS}, bool[3] wanted) -> (Tensor, Tensor, Tensor)")
+def _backward(grad_out: Array, *arguments: Any) -> Sequence[Array | None]:
+    return numpy_layer.aggregation_gradients(grad_out, arguments[:-1], arguments[-1])
 
 
 @_backward.register_fake
-def _(grad_out: Tensor, wanted: tuple[bool, bool, bool], *inputs: Tensor) -> tuple[Tensor, ...]:
+def _(grad_out: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
+    *inputs, wanted = arguments
     return tuple(
-        inputs[place].new_empty(inputs[place].shape) if want else grad_out.new_empty(0)
+        inputs[place].new_empty(inputs[place].shape) if want else absent()
         for place, want in zip(_DIFFERENTIABLE, wanted, strict=True)
     )
 
@@ -58,8 +41,7 @@ def _save(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
 
 def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     wanted = [ctx.needs_input_grad[place] for place in _DIFFERENTIABLE]
-    grads = _backward(grad, wanted, *ctx.saved_tensors)
-    features, location, weights = (result if want else None for result, want in zip(grads, wanted, strict=True))
+    features, location, weights = only(wanted, _backward(grad, *ctx.saved_tensors, wanted))
     return features, None, None, location, weights
 
 

@@ -1,18 +1,22 @@
-"""Tensors as NumPy arrays and back, with no copy, so that both front ends share one binding and one set of checks."""
+"""Makes PyTorch operators of NumPy functions, so that both front ends share one binding and one set of checks."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import re
+from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch._library.custom_ops import CustomOpDef
 
 from .._arrays import BFLOAT16, Array
 from .._runtime import rejoin_pool, using_threads
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+
+# Which of three gradients a backward operator is to compute.
+Wanted = tuple[bool, bool, bool]
 
 # NumPy calls may have started threads before PyTorch brought its own OpenMP runtime.
 rejoin_pool()
@@ -37,14 +41,8 @@ def check(op: str, **tensors: object) -> None:
             raise TypeError(f"{op}: {name} is {value.dtype}; convert it with {name}.{cast}()")
 
 
-@overload
-def array(op: str, name: str, tensor: Tensor) -> Array: ...
-@overload
-def array(op: str, name: str, tensor: None) -> None: ...
-def array(op: str, name: str, tensor: Tensor | None) -> Array | None:
-    """A view of a tensor's memory. None, for an optional argument, stays None."""
-    if tensor is None:
-        return None
+def _array(op: str, name: str, tensor: Tensor) -> Array:
+    """A view of a tensor's memory."""
     check(op, **{name: tensor})
     # `force` detaches, and copies only a tensor whose negation is still pending. Complex ones were refused above.
     if tensor.dtype == torch.bfloat16:
@@ -52,8 +50,19 @@ def array(op: str, name: str, tensor: Tensor | None) -> Array | None:
     return tensor.numpy(force=True)
 
 
-def tensor(array: Array) -> Tensor:
+def absent() -> Tensor:
+    """Stands for a result that was not asked for, since an operator cannot return None."""
+    return torch.empty(0, dtype=torch.uint8, device="cpu")
+
+
+def only(wanted: Sequence[bool], results: Sequence[Tensor]) -> list[Tensor | None]:
+    return [result if want else None for want, result in zip(wanted, results, strict=True)]
+
+
+def _tensor(array: Array | None) -> Tensor:
     """A contiguous result of the NumPy layer, as a tensor that shares its memory."""
+    if array is None:
+        return absent()
     if array.size == 0:
         # NumPy gives an empty array strides of 0, which is not what PyTorch's shape functions promise.
         dtype = torch.bfloat16 if array.dtype == BFLOAT16 else torch.from_numpy(array).dtype
@@ -63,15 +72,30 @@ def tensor(array: Array) -> Tensor:
     return torch.from_numpy(array)
 
 
-def untraced(body: Callable[..., Any]) -> Callable[..., Any]:
-    """For an operator whose results' sizes depend on data. Old compilers break the graph there, and trace its body."""
-    disable: Callable[..., Callable[..., Any]] = torch.compiler.disable
-    return disable(body) if torch.__version__ < "2.6" else body
+def operator(schema: str) -> Callable[[Callable[..., Any]], CustomOpDef]:
+    """Registers a function in `torch.ops.lanewise`. It takes and returns arrays, and runs on PyTorch's threads.
 
+    Exported programs store the schema, so it is spelled out: what PyTorch infers varies with its version.
+    """
+    op, _, rest = schema.partition("(")
+    names = re.findall(r"(\w+)[,)]", rest.partition("->")[0])
 
-def threads() -> AbstractContextManager[None]:
-    """Calls of the NumPy layer inside this context use as many threads as PyTorch does."""
-    return using_threads(torch.get_num_threads())
+    def register(body: Callable[..., Any]) -> CustomOpDef:
+        def run(*values: Any) -> Any:
+            arguments = [
+                _array(op, name, value) if isinstance(value, Tensor) else value
+                for name, value in zip(names, values, strict=True)
+            ]
+            with using_threads(torch.get_num_threads()):
+                results = body(*arguments)
+            return _tensor(results) if isinstance(results, np.ndarray) else tuple(map(_tensor, results))
+
+        # Where a result's size depends on the data, old compilers break the graph and then trace the body.
+        disable: Callable[..., Callable[..., Any]] = torch.compiler.disable
+        define = torch.library.custom_op(f"lanewise::{op}", mutates_args=(), schema=f"({rest}")
+        return define(disable(run) if torch.__version__ < "2.6" else run)
+
+    return register
 
 
 @overload

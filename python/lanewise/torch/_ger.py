@@ -6,14 +6,9 @@ import torch
 from torch import Tensor
 
 from .. import _ger as numpy_layer
-from ._bridge import array, check, tensor, threads
+from ._bridge import check, operator
 
-
-@torch.library.custom_op("lanewise::ger", mutates_args=())
-def _ger(x: Tensor, y: Tensor, a: Tensor | None, alpha: float) -> Tensor:
-    op = "ger"
-    with threads():
-        return tensor(numpy_layer.ger(array(op, "x", x), array(op, "y", y), array(op, "a", a), alpha))
+_ger = operator("ger(Tensor x, Tensor y, Tensor? a, float alpha) -> Tensor")(numpy_layer.ger)
 
 
 @_ger.register_fake

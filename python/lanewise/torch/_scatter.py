@@ -7,15 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from .. import _scatter as numpy_layer
-from ._bridge import array, check, tensor, threads, untraced
+from .._arrays import Array
+from ._bridge import absent, check, operator
 
+_GROUPS = "Tensor prefix_sum, Tensor argsort, str reduce"
 
-@torch.library.custom_op("lanewise::group_points", mutates_args=())
-@untraced
-def _group(coors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    with threads():
-        prefix_sum, argsort, voxel_coors = numpy_layer.group_points(array("group_points", "coors", coors))
-    return tensor(prefix_sum), tensor(argsort), tensor(voxel_coors)
+_group = operator("group_points(Tensor coors) -> (Tensor, Tensor, Tensor)")(numpy_layer.group_points)
 
 
 @_group.register_fake
@@ -25,35 +22,25 @@ def _(coors: Tensor) -> tuple[Tensor, ...]:
     return tuple(coors.new_empty(shape, dtype=torch.int32) for shape in shapes)
 
 
-@torch.library.custom_op("lanewise::reduce_groups", mutates_args=())
+@operator(f"reduce_groups(Tensor feats, {_GROUPS}, bool return_mask) -> (Tensor, Tensor)")
 def _reduce(
-    feats: Tensor, prefix_sum: Tensor, argsort: Tensor, reduce: str, return_mask: bool
-) -> tuple[Tensor, Tensor]:
-    """The second result is the mask, which is empty without `return_mask`."""
-    op = "reduce_groups"
-    arrays = array(op, "feats", feats), array(op, "prefix_sum", prefix_sum), array(op, "argsort", argsort)
-    with threads():
-        if return_mask:
-            voxel_feats, mask = numpy_layer.reduce_groups(*arrays, reduce, return_mask=True)
-            return tensor(voxel_feats), tensor(mask)
-        return tensor(numpy_layer.reduce_groups(*arrays, reduce)), feats.new_empty(0, dtype=torch.uint8)
+    feats: Array, prefix_sum: Array, argsort: Array, reduce: str, return_mask: bool
+) -> tuple[Array, Array | None]:
+    if return_mask:
+        return numpy_layer.reduce_groups(feats, prefix_sum, argsort, reduce, return_mask=True)
+    return numpy_layer.reduce_groups(feats, prefix_sum, argsort, reduce), None
 
 
 @_reduce.register_fake
 def _(feats: Tensor, prefix_sum: Tensor, argsort: Tensor, reduce: str, return_mask: bool) -> tuple[Tensor, Tensor]:
     points, channels = feats.shape
-    mask = feats.new_empty((points, (channels + 7) // 8) if return_mask else (0,), dtype=torch.uint8)
+    mask = feats.new_empty((points, (channels + 7) // 8), dtype=torch.uint8) if return_mask else absent()
     return feats.new_empty((prefix_sum.shape[0], channels)), mask
 
 
-@torch.library.custom_op("lanewise::reduce_groups_backward", mutates_args=())
-def _backward(
-    grad_out: Tensor, prefix_sum: Tensor, argsort: Tensor, reduce: str, compare_mask: Tensor | None
-) -> Tensor:
-    op = "reduce_groups_backward"
-    arrays = array(op, "grad_out", grad_out), array(op, "prefix_sum", prefix_sum), array(op, "argsort", argsort)
-    with threads():
-        return tensor(numpy_layer.reduce_groups_backward(*arrays, reduce, array(op, "compare_mask", compare_mask)))
+_backward = operator(f"reduce_groups_backward(Tensor grad_out, {_GROUPS}, Tensor? compare_mask) -> Tensor")(
+    numpy_layer.reduce_groups_backward
+)
 
 
 @_backward.register_fake

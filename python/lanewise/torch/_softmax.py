@@ -6,23 +6,14 @@ import torch
 from torch import Tensor
 
 from .. import _softmax as numpy_layer
-from ._bridge import array, check, tensor, threads
+from ._bridge import check, operator
 
-
-@torch.library.custom_op("lanewise::graph_softmax", mutates_args=())
-def _forward(src: Tensor, index: Tensor | None, ptr: Tensor | None, num_nodes: int | None) -> Tensor:
-    op = "graph_softmax"
-    groups = array(op, "index", index), array(op, "ptr", ptr)
-    with threads():
-        return tensor(numpy_layer.graph_softmax(array(op, "src", src), *groups, num_nodes))
-
-
-@torch.library.custom_op("lanewise::graph_softmax_backward", mutates_args=())
-def _backward(grad_out: Tensor, output: Tensor, index: Tensor | None, ptr: Tensor | None) -> Tensor:
-    op = "graph_softmax_backward"
-    values = array(op, "grad_out", grad_out), array(op, "output", output)
-    with threads():
-        return tensor(numpy_layer.graph_softmax_backward(*values, array(op, "index", index), array(op, "ptr", ptr)))
+_forward = operator("graph_softmax(Tensor src, Tensor? index, Tensor? ptr, SymInt? num_nodes) -> Tensor")(
+    numpy_layer.graph_softmax
+)
+_backward = operator("graph_softmax_backward(Tensor grad_out, Tensor output, Tensor? index, Tensor? ptr) -> Tensor")(
+    numpy_layer.graph_softmax_backward
+)
 
 
 @_forward.register_fake

@@ -6,16 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from .. import _voxelize as numpy_layer
-from ._bridge import array, check, tensor, threads, untraced
+from .._arrays import Array
+from ._bridge import check, operator
 
 _CLOUD = "Tensor points, float[] voxel_size, float[] point_range"
 
-
-@torch.library.custom_op("lanewise::dynamic_voxelize", mutates_args=(), schema=f"({_CLOUD}) -> Tensor")
-def _dynamic(points: Tensor, voxel_size: list[float], point_range: list[float]) -> Tensor:
-    cloud = array("dynamic_voxelize", "points", points)
-    with threads():
-        return tensor(numpy_layer.dynamic_voxelize(cloud, voxel_size, point_range))
+_dynamic = operator(f"dynamic_voxelize({_CLOUD}) -> Tensor")(numpy_layer.dynamic_voxelize)
 
 
 @_dynamic.register_fake
@@ -23,19 +19,11 @@ def _(points: Tensor, *_grid: list[float]) -> Tensor:
     return points.new_empty((points.shape[0], 3), dtype=torch.int32)
 
 
-@torch.library.custom_op(
-    "lanewise::voxelize",
-    mutates_args=(),
-    schema=f"({_CLOUD}, int max_points, int max_voxels, bool mean) -> (Tensor, Tensor, Tensor)",
-)
-@untraced
+@operator(f"voxelize({_CLOUD}, int max_points, int max_voxels, bool mean) -> (Tensor, Tensor, Tensor)")
 def _hard(
-    points: Tensor, voxel_size: list[float], point_range: list[float], max_points: int, max_voxels: int, mean: bool
-) -> tuple[Tensor, ...]:
-    cloud = array("voxelize", "points", points)
-    with threads():
-        results = numpy_layer.voxelize(cloud, voxel_size, point_range, max_points, max_voxels, mean=mean)
-    return tuple(map(tensor, results))
+    points: Array, voxel_size: list[float], point_range: list[float], max_points: int, max_voxels: int, mean: bool
+) -> tuple[Array, ...]:
+    return numpy_layer.voxelize(points, voxel_size, point_range, max_points, max_voxels, mean=mean)
 
 
 @_hard.register_fake

@@ -1,9 +1,8 @@
 """Each operator against plain PyTorch, and its registration."""
 
-import numpy as np
+import plain
 import pytest
 import torch
-import torch.nn.functional as F
 from torch.testing import assert_close
 
 import lanewise as lw
@@ -12,39 +11,11 @@ import lanewise.torch as lt
 ops = torch.ops.lanewise
 GRID = [0.5, 0.5, 1.0], [-1.0, -1.0, -1.0, 1.0, 1.0, 1.0]
 LEVELS = (6, 8), (3, 4)
-TOLERANCE = {torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
 
 @pytest.fixture(autouse=True)
 def seed():
     torch.manual_seed(0)
-
-
-def plain_softmax(src, index):
-    same = (index[:, None] == index).to(src.dtype)
-    return src.exp() / (same @ src.exp())
-
-
-def plain_scatter(reduce):
-    def scatter(feats, coors):
-        kept = (coors >= 0).all(1)
-        voxels, inverse = coors[kept].unique(dim=0, return_inverse=True)
-        combine = {"max": lambda rows: rows.max(0).values, "sum": lambda rows: rows.sum(0)}
-        combine["mean"] = lambda rows: rows.mean(0)
-        return torch.stack([combine[reduce](feats[kept][inverse == voxel]) for voxel in range(len(voxels))])
-
-    return scatter
-
-
-def plain_aggregation(features, shapes, starts, location, weights):
-    out = 0
-    for camera, level in np.ndindex(*starts.shape):
-        (height, width), start = shapes[camera, level].tolist(), starts[camera, level]
-        image = features[:, start : start + height * width].unflatten(1, (height, width)).permute(0, 3, 1, 2)
-        samples = F.grid_sample(image, location[:, :, :, camera] * 2 - 1, align_corners=False).permute(0, 2, 3, 1)
-        weight = weights[:, :, :, camera, level]
-        out = out + (samples.unflatten(-1, (weight.shape[-1], -1)) * weight[..., None]).flatten(-2).sum(2)
-    return out
 
 
 def aggregation_inputs():
@@ -60,7 +31,7 @@ def aggregation_inputs():
 def scatter_case(reduce):
     return (
         lambda feats, coors: lt.dynamic_scatter(feats, coors, reduce)[0],
-        plain_scatter(reduce),
+        lambda feats, coors: plain.scatter(feats, coors, reduce)[0],
         lambda: (torch.randn(40, 11), torch.randint(-1, 3, (40, 3))),
     )
 
@@ -78,13 +49,13 @@ CASES = {
         lambda: (torch.randn(5), torch.randn(9), torch.randn(9)),
     ),
     "outer": (lt.ger, torch.outer, lambda: (torch.randn(5), torch.randn(9))),
-    "softmax": (lt.graph_softmax, plain_softmax, lambda: (torch.randn(30, 8), torch.randint(7, (30,)))),
+    "softmax": (lt.graph_softmax, plain.softmax, lambda: (torch.randn(30, 8), torch.randint(7, (30,)))),
     "softmax_ptr": (
         lambda src, ptr: lt.softmax(src, None, ptr, dim=-1),
-        lambda src, ptr: plain_softmax(src.t(), torch.repeat_interleave(ptr.diff())).t(),
+        lambda src, ptr: plain.softmax(src.t(), torch.repeat_interleave(ptr.diff())).t(),
         lambda: (torch.randn(3, 9), torch.tensor([0, 4, 4, 9])),
     ),
-    "aggregation": (lt.deformable_aggregation, plain_aggregation, aggregation_inputs),
+    "aggregation": (lt.deformable_aggregation, plain.aggregation, aggregation_inputs),
     **{f"scatter_{reduce}": scatter_case(reduce) for reduce in ("max", "sum", "mean")},
 }
 each_case = pytest.mark.parametrize("case", CASES)
@@ -101,15 +72,15 @@ def with_gradients(function, inputs, grad=None):
 
 
 @each_case
-@pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
+@pytest.mark.parametrize("dtype", plain.TOLERANCE, ids=str)
 def test_values_and_gradients(case, dtype):
-    ours, plain, make = CASES[case]
+    ours, reference, make = CASES[case]
     inputs = leaves(make(), dtype)
     grad = torch.randn_like(ours(*inputs))
-    expected = with_gradients(plain, leaves(inputs, torch.float64), grad.double())
+    expected = with_gradients(reference, leaves(inputs, torch.float64), grad.double())
     for result, wanted in zip(with_gradients(ours, inputs, grad), expected, strict=True):
         assert result.dtype == dtype
-        assert_close(result.double(), wanted, rtol=0, atol=TOLERANCE[dtype] * wanted.abs().max().item())
+        assert_close(result.double(), wanted, rtol=0, atol=plain.TOLERANCE[dtype] * wanted.abs().max().item())
 
 
 @each_case
@@ -141,7 +112,7 @@ def test_results_may_be_changed_in_place(case):
 
 @pytest.mark.parametrize("case", ["softmax", "softmax_ptr", "ger"])
 def test_second_derivatives(case):
-    ours, plain, make = CASES[case]
+    ours, reference, make = CASES[case]
 
     def penalty(function):
         def squared_gradient(*inputs):
@@ -150,14 +121,16 @@ def test_second_derivatives(case):
         return squared_gradient
 
     inputs = leaves(make())
-    assert_close(with_gradients(penalty(ours), inputs), with_gradients(penalty(plain), inputs), rtol=1e-4, atol=1e-5)
+    assert_close(
+        with_gradients(penalty(ours), inputs), with_gradients(penalty(reference), inputs), rtol=1e-4, atol=1e-5
+    )
 
 
 def test_indices_from_nonzero():
     coors = (torch.rand(4, 5, 6) < 0.5).nonzero()
     feats = torch.randn(len(coors), 3)
     assert_close(lt.dynamic_scatter(feats, coors), (feats, coors))
-    assert_close(lt.graph_softmax(feats, coors[:, 1]), plain_softmax(feats, coors[:, 1]))
+    assert_close(lt.graph_softmax(feats, coors[:, 1]), plain.softmax(feats, coors[:, 1]))
 
 
 def test_a_pending_negation_is_applied():
@@ -211,7 +184,7 @@ def operator_arguments(rows, dtype):
         "reduce_groups": (leaf, *groups, "max", True),
         "reduce_groups_backward": (reduced, *groups, "max", mask),
         "deformable_aggregation": tuple(maps),
-        "deformable_aggregation_backward": (grad, [True, False, True], *(x.detach() for x in maps)),
+        "deformable_aggregation_backward": (grad, *(x.detach() for x in maps), [True, False, True]),
         "subm_conv_grad_im2col": (torch.arange(rows), torch.arange(rows) * 3, values, [3, 1, 1]),
         "dynamic_voxelize": (values, *GRID),
         "voxelize": (values, *GRID, 3, 20, False),

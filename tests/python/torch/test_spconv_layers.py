@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import plain
 import pytest
 import torch
 from spconv_cases import SHAPE, Calls, sparse, voxels
@@ -14,8 +15,7 @@ from lanewise.torch import spconv
 
 
 def scatter(x):
-    grid = x.features.new_zeros(x.batch_size, *x.spatial_shape, x.features.shape[1])
-    return grid.index_put(tuple(x.indices.long().T), x.features).movedim(-1, 1)
+    return plain.to_dense(x.features, x.indices, x.spatial_shape, x.batch_size)
 
 
 def assert_same_with_gradients(ours, dense, leaves):

@@ -1,21 +1,24 @@
 """Whole models on the drop-in: fusion, tracing, copies, other processes, and the examples."""
 
 import copy
-import os
+import importlib.util
+import multiprocessing
 import pickle
 import runpy
 import socket
-import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 from spconv_cases import SHAPE, Calls, UNet, norm, sparse, voxels
 from torch import nn
+from torch.distributed import run
 from torch.testing import assert_close
 
-from lanewise.torch import spconv
+import lanewise.torch
+from lanewise.torch import _map, spconv
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "python"
 OPS = torch.ops.lanewise
@@ -92,15 +95,19 @@ def test_autocast(training):
 
 
 @pytest.mark.parametrize("rows", [0, 60])
-def test_opcheck(rows):
+def test_opcheck(rows, monkeypatch):
     features, indices = voxels(rows)
-    geometry = (indices, SHAPE, 2, [3] * 3, [2] * 3, [1] * 3, [1] * 3, [0] * 3)
-    kernel_map, sites = OPS.conv_map(*geometry, False, False)
+    geometry = (indices, SHAPE, [3] * 3, [2] * 3, [1] * 3, [1] * 3, [0] * 3, 2)
+    kernel_map, sites = OPS.conv_map(*geometry, False, False, None)
+    previous = OPS.conv_map(*geometry, True, False, None)[0]
+    # opcheck compares the results of two runs, so they must not hold random tokens.
+    write = _map._write_recipe
+    monkeypatch.setattr(_map, "_write_recipe", lambda *args: write(*args).clip(0, 0))
     weight, grad = torch.randn(4, 3, 3, 3, 4), torch.randn(len(sites), 4)
     x, w, g, scale, bias = (t.clone().requires_grad_() for t in (features, weight, grad, *torch.randn(2, 4)))
     for op, args in (
-        (OPS.conv_map, (*geometry, False, False)),
-        (OPS.conv_map, (*geometry, True, False, OPS.conv_map(*geometry, True, False)[0])),
+        (OPS.conv_map, (*geometry, False, False, None)),
+        (OPS.conv_map, (*geometry, True, False, previous)),
         (OPS.sparse_conv, (x, w, kernel_map, sites, scale, bias, g, True, False)),
         (OPS.sparse_conv, (g, w, kernel_map, indices, None, bias, None, False, True)),
         (OPS.sparse_conv_backward, (grad, features, weight, kernel_map, False, [True, False, True])),
@@ -112,17 +119,31 @@ def test_opcheck(rows):
         assert set(torch.library.opcheck(op, args).values()) == {"SUCCESS"}
 
 
-@pytest.mark.parametrize("training", [False, True])
-def test_a_compiled_model_takes_scans_of_any_size(training):
+def assert_compiles(model, **options):
     torch.compiler.reset()
-    model = UNet().train(training)
-    # Batch norm in training asks for the number of rows, which ends a graph.
-    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=not training):
-        compiled = torch.compile(model, backend="aot_eager", fullgraph=not training)
-        for rows in (60, 200, 17):
-            outs = [run(*voxels(rows, seed=rows)) for run in (compiled, model)]
-            results = [(out, *torch.autograd.grad(out.sum(), list(model.parameters()))) for out in outs]
-            assert_close(*results, rtol=1e-3, atol=1e-3)
+    compiled = torch.compile(model, backend="aot_eager", **options)
+    for rows in (60, 200, 17):
+        inputs = voxels(rows, seed=rows)
+        for each in inputs:
+            torch._dynamo.maybe_mark_dynamic(each, 0)
+        outs = [compiled(*inputs), model(*inputs)]
+        results = [(out, *torch.autograd.grad(out.sum(), list(model.parameters()))) for out in outs]
+        assert_close(*results, rtol=1e-3, atol=1e-3)
+
+
+def test_one_compiled_graph_takes_scans_of_any_size():
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True, error_on_recompile=True):
+        assert_compiles(UNet().eval(), fullgraph=True)
+
+
+def test_maps_cross_the_graph_breaks_of_training():
+    """A strided layer ends a graph, and each piece compiles apart, so this keeps only the layers around one."""
+    model = UNet()
+    model.layers = spconv.SparseSequential(
+        *(spconv.SubMConv3d(4, 4, 3), spconv.SparseConv3d(4, 4, 3, 2, 1, indice_key="down"), norm(4)),
+        *(spconv.SparseInverseConv3d(4, 4, 3, "down"), spconv.SubMConv3d(4, 4, 3), spconv.ToDense()),
+    )
+    assert_compiles(model)
 
 
 class Mirrored(nn.Module):
@@ -141,6 +162,7 @@ class Mirrored(nn.Module):
 def test_a_traced_map_is_never_stale():
     model, inputs = Mirrored(), voxels(300)
     expected = model(*inputs)
+    expected.sum().backward()
     assert_close(torch.compile(model, backend="aot_eager")(*inputs), expected)
     assert_close(torch.export.export(model, inputs, strict=False).module()(*inputs), expected)
 
@@ -176,21 +198,21 @@ def test_forked_workers_after_a_threaded_parent():
     assert_close(list(loader), expected, rtol=0, atol=0)
 
 
+@mock.patch.dict(sys.modules)
 def test_the_alias_serves_what_frameworks_import():
-    script = """
-import lanewise.torch
-lanewise.torch.patch("spconv")
-lanewise.torch.patch("spconv")
-import importlib.util, spconv, spconv.constants, spconv.pytorch.conv
-from spconv.core import ConvAlgo
-from spconv.pytorch.utils import PointToVoxel
-assert float(spconv.__version__[2:]) >= 2.2 and importlib.util.find_spec("spconv")
-spconv.constants.SPCONV_USE_DIRECT_TABLE = False
-import spconv.pytorch as spconv
-assert spconv is lanewise.torch.spconv
-assert isinstance(spconv.SubMConv3d(1, 1, 3, algo=ConvAlgo.Native), spconv.conv.SparseConvolution)
-"""
-    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+    lanewise.torch.patch("spconv")
+    lanewise.torch.patch("spconv")
+    import spconv.constants
+    import spconv.pytorch.conv
+    from spconv.core import ConvAlgo
+    from spconv.pytorch.utils import PointToVoxel
+
+    assert float(spconv.__version__[2:]) >= 2.2
+    assert importlib.util.find_spec("spconv")
+    assert spconv.constants.SPCONV_USE_DIRECT_TABLE
+    assert spconv.pytorch is lanewise.torch.spconv
+    assert PointToVoxel is lanewise.torch.spconv.utils.PointToVoxel
+    assert isinstance(spconv.pytorch.SubMConv3d(1, 1, 3, algo=ConvAlgo.Native), spconv.pytorch.conv.SparseConvolution)
 
 
 def test_centerpoint_builds_four_submanifold_maps():
@@ -202,18 +224,21 @@ def test_centerpoint_builds_four_submanifold_maps():
     assert (calls.submanifold_maps(), calls.count("lanewise::sparse_conv")) == (4, 21)
 
 
-def test_two_ddp_processes_equal_one_on_both_batches(tmp_path):
+def test_two_ddp_processes_equal_one_on_both_batches(tmp_path, monkeypatch):
     script, steps = str(EXAMPLES / "train_ddp.py"), 8
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
-    subprocess.run(
-        [sys.executable, *launch, script, f"--steps={steps}", f"--save={tmp_path / 'ddp.pt'}"],
-        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
-        check=True,
-        timeout=180,
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    # Forked, torchrun need not import PyTorch again.
+    torchrun = multiprocessing.get_context("fork").Process(
+        target=run.main, args=([*launch, script, f"--steps={steps}", f"--save={tmp_path / 'ddp.pt'}"],)
     )
+    torchrun.start()
+    torchrun.join(180)
+    torchrun.terminate()
+    assert torchrun.exitcode == 0
     example = runpy.run_path(script)
     torch.manual_seed(0)
     model = example["Segmenter"]()

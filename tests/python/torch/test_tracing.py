@@ -69,7 +69,9 @@ def test_compile_with_its_default_options(model):
     compiled = torch.compile(model)
     with torch.no_grad():
         for count in 50, 200:
-            assert_close(compiled(scan(count)), model(scan(count)))
+            points = scan(count)
+            torch._dynamo.maybe_mark_dynamic(points, 0)  # or the first size is compiled only to be thrown away
+            assert_close(compiled(points), model(points))
 
 
 def test_an_exported_program_keeps_its_counts_dynamic(model):

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from ..._arrays import Checks
-from .. import _sparse
 from .._bridge import check
+from .._map import conv_map
 from .core import ConvAlgo, IndiceData, SparseConvTensor
 from .modules import SparseModule
 
@@ -17,11 +17,14 @@ PerAxis = int | Sequence[int]
 _VOXEL_COUNT = "max_num_voxels_during_training"
 
 
+def _exporting() -> bool:
+    """Whether this very code is running on a trace's stand-in tensors. The compiler only reads it."""
+    return torch.compiler.is_compiling() and not torch.compiler.is_dynamo_compiling()
+
+
 def _version(indices: Tensor) -> int | None:
     """A count of the in-place writes to `indices`, if a trace is running that keeps one."""
-    if torch.compiler.is_dynamo_compiling() or not torch.compiler.is_compiling() or indices.is_inference():
-        return None
-    return indices._version
+    return indices._version if _exporting() and not indices.is_inference() else None
 
 
 class Window(SparseModule):
@@ -80,9 +83,9 @@ class Window(SparseModule):
 
     def _build_map(self, x: SparseConvTensor, previous: Tensor | None = None) -> IndiceData:
         shape = list(x.spatial_shape)
-        geometry = (self.kernel_size, self.stride, self.padding, self.dilation, self.output_padding)
-        kernel_map, out_indices = _sparse.conv_map(
-            x.indices, shape, x.batch_size, *geometry, self.subm, self.transposed, previous
+        window = (self.kernel_size, self.stride, self.padding, self.dilation, self.output_padding)
+        kernel_map, out_indices = conv_map(
+            x.indices, shape, *window, x.batch_size, self.subm, self.transposed, previous
         )
         return IndiceData(
             kernel_map,
@@ -142,7 +145,10 @@ class Window(SparseModule):
         self._check_key(x)
         out = x.shadow_copy()
         if self.subm:
-            data = self._shared_map(x)
+            if _exporting() and type(x.indices) is Tensor:
+                # Real indices belong to a tensor that outlives the trace, and must not be left with a stand-in map.
+                out._maps = dict(x._maps)
+            data = self._shared_map(out)
         else:
             data = self._build_map(x)
             out.indices, out.spatial_shape, out._maps = data.out_indices, self._out_shape(x.spatial_shape), {}

@@ -6,11 +6,31 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from .. import _sparse
 from .._bridge import autocast, check
+from .._conv import sparse_conv
 from ._fusion import apply_epilogue, is_plain
 from ._window import PerAxis, Window
 from .core import ConvAlgo, IndiceData, SparseConvTensor
+
+__all__ = [
+    "SparseConv1d",
+    "SparseConv2d",
+    "SparseConv3d",
+    "SparseConv4d",
+    "SparseConvTranspose1d",
+    "SparseConvTranspose2d",
+    "SparseConvTranspose3d",
+    "SparseConvTranspose4d",
+    "SparseConvolution",
+    "SparseInverseConv1d",
+    "SparseInverseConv2d",
+    "SparseInverseConv3d",
+    "SparseInverseConv4d",
+    "SubMConv1d",
+    "SubMConv2d",
+    "SubMConv3d",
+    "SubMConv4d",
+]
 
 
 class SparseConvolution(Window):
@@ -117,9 +137,7 @@ class SparseConvolution(Window):
         data, out = self._restore(x) if self.inverse else self._slide(x)
         if data.kept_rows is None:
             return out.replace_feature(
-                _sparse.sparse_conv(
-                    features, weight, data.kernel_map, out.indices, scale, bias, residual, relu, self.inverse
-                )
+                sparse_conv(features, weight, data.kernel_map, out.indices, scale, bias, residual, relu, self.inverse)
             )
         sums = self._cropped_sums(features, weight, data, data.kept_rows)
         return out.replace_feature(apply_epilogue(sums, scale, bias, residual, relu))
@@ -131,9 +149,7 @@ class SparseConvolution(Window):
             features = features.new_zeros(data.out_indices.shape[0], self.in_channels).index_copy(
                 0, kept_rows, features
             )
-        sums: Tensor = _sparse.sparse_conv(
-            features, weight, data.kernel_map, sites, None, None, None, False, self.inverse
-        )
+        sums: Tensor = sparse_conv(features, weight, data.kernel_map, sites, None, None, None, False, self.inverse)
         return sums if self.inverse else sums.index_select(0, kept_rows)
 
     def _restore(self, x: SparseConvTensor) -> tuple[IndiceData, SparseConvTensor]:

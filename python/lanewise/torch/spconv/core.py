@@ -9,8 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _sparse
 from .._bridge import check
+from .._dense import to_dense
+
+__all__ = ["ConvAlgo", "SparseConvTensor"]
 
 
 class ConvAlgo(Enum):
@@ -23,7 +25,7 @@ class ConvAlgo(Enum):
 
 @dataclass(eq=False)
 class IndiceData:
-    """A kernel map, with what it was built from."""
+    """A kernel map, with what it was built from. Only the layers read it, but pickles hold its name and fields."""
 
     kernel_map: Tensor
     indices: Tensor
@@ -120,9 +122,7 @@ class SparseConvTensor:
 
     def dense(self, channels_first: bool = True) -> Tensor:
         """A contiguous [batch, C, *spatial_shape], or [batch, *spatial_shape, C]."""
-        result: Tensor = _sparse.to_dense(
-            self.features, self.indices, self.spatial_shape, self.batch_size, channels_first
-        )
+        result: Tensor = to_dense(self.features, self.indices, self.spatial_shape, self.batch_size, channels_first)
         return result
 
     def minus(self) -> "SparseConvTensor":

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from ._fusion import apply_epilogue, fold_batch_norm, is_plain
 from .core import SparseConvTensor
 
+__all__ = ["SparseBatchNorm", "SparseIdentity", "SparseModule", "SparseReLU", "SparseSequential", "ToDense"]
+
 
 class SparseModule(nn.Module):
     """`SparseSequential` gives a module of this kind the sparse tensor, and any other only the features."""

@@ -1,8 +1,10 @@
 """Sparse max pooling, with spconv's constructors."""
 
-from .. import _sparse
+from .._pool import sparse_max_pool
 from ._window import PerAxis, Window
 from .core import ConvAlgo, SparseConvTensor
+
+__all__ = ["SparseMaxPool", "SparseMaxPool1d", "SparseMaxPool2d", "SparseMaxPool3d", "SparseMaxPool4d"]
 
 
 class SparseMaxPool(Window):
@@ -30,7 +32,7 @@ class SparseMaxPool(Window):
         self._check(input)
         data, out = self._slide(input)
         # spconv starts each maximum from 0.
-        return out.replace_feature(_sparse.sparse_max_pool(input.features, data.kernel_map, out.indices).relu())
+        return out.replace_feature(sparse_max_pool(input.features, data.kernel_map, out.indices).relu())
 
 
 class _SparseMaxPool(SparseMaxPool):

@@ -8,6 +8,8 @@ from torch import Tensor
 from ..._voxelize import voxel_grid_shape
 from .._voxelize import dynamic_voxelize, voxelize
 
+__all__ = ["PointToVoxel", "gather_features_by_pc_voxel_id"]
+
 
 class PointToVoxel:
     """Gathers points [N, num_point_features] into voxels, in order of first appearance."""

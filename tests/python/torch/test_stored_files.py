@@ -1,0 +1,44 @@
+"""Files from earlier versions still load."""
+
+from pathlib import Path
+
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from lanewise.torch import spconv
+
+STORED = Path(__file__).with_name("stored")
+
+
+def checkpointed_model():
+    return spconv.SparseSequential(
+        spconv.SubMConv3d(2, 3, (1, 3, 3)),
+        nn.BatchNorm1d(3),
+        spconv.SparseConv3d(3, 2, 2, 2, indice_key="down", record_voxel_count=True),
+        spconv.SubMConv3d(2, 3, 1),
+        spconv.SparseInverseConv3d(3, 2, 2, "down", bias=False),
+        spconv.SparseMaxPool3d(2),
+        spconv.SparseConvTranspose3d(2, 1, 2, 2),
+        spconv.ToDense(),
+    ).eval()
+
+
+def test_a_checkpoint():
+    file, model = torch.load(STORED / "checkpoint.pt", weights_only=True), checkpointed_model()
+    model.load_state_dict(file["state_dict"])
+    assert model.state_dict().keys() == file["state_dict"].keys()
+    assert_close(model(spconv.SparseConvTensor(file["features"], file["indices"], [4, 4, 4], 1)), file["out"])
+
+
+def test_pickled_modules_and_a_sparse_tensor():
+    cases = torch.load(STORED / "pickled.pt", weights_only=False)
+    assert len(cases) == 3
+    for module, inputs, expected in cases:
+        assert_close(module(*inputs), expected)
+
+
+def test_operator_schemas():
+    stored = (STORED / "schemas.txt").read_text().splitlines()
+    schemas = [str(schema) for schema in torch._C._jit_get_all_schemas() if schema.name.startswith("lanewise::")]
+    assert sorted(schemas) == sorted(stored)
