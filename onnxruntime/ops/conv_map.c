@@ -49,7 +49,7 @@ const schema conv_map_schema = {
             [DILATION] = {"dilation", AXES, .optional = true, .minimum = 1},
             [OUTPUT_PADDING] = {"output_padding", AXES, .optional = true},
             [BATCH_SIZE] = {"batch_size", INTEGER, .optional = true},
-            [KIND] = {"kind", CHOICE, .optional = true,
+            [KIND] = {"kind", CHOICE,
                       .choices = {[LW_CONV_SUBMANIFOLD] = "submanifold",
                                   [LW_CONV_REGULAR] = "regular",
                                   [LW_CONV_TRANSPOSED] = "transposed"}},

@@ -1,7 +1,15 @@
 #include "call.h"
 
 enum { FEATURES, SITES };
-enum { SPATIAL_SHAPE, BATCH_SIZE, CHANNELS_LAST, FLATTEN };
+enum { SPATIAL_SHAPE, BATCH_SIZE, CHANNELS_LAST, MERGE_DEPTH };
+
+static OrtStatus *check_layout(kernel *node, const OrtKernelInfo *info)
+{
+    (void)info;
+    if (node->attributes[CHANNELS_LAST].integer && node->attributes[MERGE_DEPTH].integer)
+        return refuse(node->schema->name, "channels_last and merge_depth are both set, but only one may be");
+    return NULL;
+}
 
 static OrtStatus *compute(call *run)
 {
@@ -25,14 +33,14 @@ static OrtStatus *compute(call *run)
     int64_t shape[2 + LW_MAX_DIMS] = {args.batch_size};
     memcpy(shape + (args.channels_last ? 1 : 2), args.spatial_shape, sizeof args.spatial_shape);
     shape[args.channels_last ? 1 + args.ndim : 1] = args.channels;
-    /* Merging axes 1 and 2 here spares a Reshape, which the runtime copies when it gives a graph's output. */
-    const bool flatten = options[FLATTEN].integer;
-    if (flatten) {
+    /* A bird's-eye map without a Reshape, which the runtime copies when it gives a graph's output. */
+    const bool merged = options[MERGE_DEPTH].integer;
+    if (merged) {
         if (__builtin_mul_overflow(shape[1], shape[2], &shape[2]))
-            shape[2] = INT64_MAX;
+            return refuse(run->op, "features.shape[1] times spatial_shape[0] does not fit in int64");
         shape[1] = shape[0];
     }
-    TRY(take_output(run, 0, shape + flatten, 2 + args.ndim - flatten, &args.out));
+    TRY(take_output(run, 0, shape + merged, 2 + args.ndim - merged, &args.out));
     TRY_WITH_WORKSPACE(lw_to_dense, run, args);
     return NULL;
 }
@@ -46,7 +54,8 @@ const schema to_dense_schema = {
             [SPATIAL_SHAPE] = {"spatial_shape", AXES, .minimum = 1},
             [BATCH_SIZE] = {"batch_size", .kind = INTEGER},
             [CHANNELS_LAST] = {"channels_last", FLAG, .optional = true},
-            [FLATTEN] = {"flatten", FLAG, .optional = true},
+            [MERGE_DEPTH] = {"merge_depth", FLAG, .optional = true},
         },
+    .prepare = check_layout,
     .compute = compute,
 };

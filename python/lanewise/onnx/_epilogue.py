@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from .._arrays import Array
-from ._operators import DOMAIN
+from ._rewrites import nodes_of, only_user, take_over
 
 # Places among the inputs of SparseConv.
 _SCALE, _BIAS, _RESIDUAL = 3, 4, 5
@@ -28,7 +28,7 @@ def _per_channel(value: ir.Value | None, channels: int, default: float) -> Array
 def _absorb(graph: ir.Graph, conv: ir.Node, user: ir.Node) -> bool:
     """Makes `conv` compute what `user` makes of its output, if the epilogue has room for that."""
     out = conv.outputs[0]
-    if user.domain or conv.attributes.get_int("relu"):
+    if conv.attributes.get_int("relu"):
         return False
     if user.op_type == "Relu":
         conv.attributes["relu"] = ir.AttrInt64("relu", 1)
@@ -59,34 +59,10 @@ def _absorb(graph: ir.Graph, conv: ir.Node, user: ir.Node) -> bool:
     return True
 
 
-def _take_over(graph: ir.Graph, out: ir.Value, user: ir.Node) -> None:
-    out.name = user.outputs[0].name
-    user.outputs[0].replace_all_uses_with(out, replace_graph_outputs=True)
-    graph.remove(user, safe=True)
-
-
-def fuse_flattening(graph: ir.Graph) -> None:
-    """A bird's-eye map is `dense().flatten(1, 2)`, and ONNX Runtime copies a Reshape that gives a graph's output."""
-    for dense in [node for node in graph if (node.domain, node.op_type) == (DOMAIN, "ToDense")]:
-        out = dense.outputs[0]
-        if len(out.uses()) != 1 or out.is_graph_output() or out.shape is None or not out.shape.is_static():
-            continue
-        user, (batch, first, second, *rest) = out.consumers()[0], out.shape.numpy()
-        flat = ir.Shape([batch, first * second, *rest])
-        if user.graph is graph and (user.domain, user.op_type) == ("", "Reshape") and user.outputs[0].shape == flat:
-            dense.attributes["flatten"] = ir.AttrInt64("flatten", 1)
-            out.shape = flat
-            _take_over(graph, out, user)
-
-
 def fuse_epilogues(graph: ir.Graph) -> None:
-    for conv in [node for node in graph if (node.domain, node.op_type) == (DOMAIN, "SparseConv")]:
+    for conv in nodes_of(graph, "SparseConv"):
         conv.resize_inputs(_RESIDUAL + 1)
-        out = conv.outputs[0]
-        while len(out.uses()) == 1 and not out.is_graph_output():
-            user = out.consumers()[0]
-            if user.graph is not graph or not _absorb(graph, conv, user):
-                break
-            _take_over(graph, out, user)
+        while (user := only_user(graph, conv.outputs[0])) is not None and _absorb(graph, conv, user):
+            take_over(graph, conv.outputs[0], user)
     # A residual may have been computed after the convolution that now reads it.
     graph.sort()

@@ -15,8 +15,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from ..torch.spconv._fusion import apply_epilogue, scale_and_shift
-from ._epilogue import fuse_epilogues, fuse_flattening
-from ._operators import TRANSLATIONS, drop_masks, registered
+from ._epilogue import fuse_epilogues
+from ._operators import TRANSLATIONS, registered
+from ._rewrites import declare_maps, drop_masks, merge_depth, widen_bfloat16
 
 # The oldest opset that PyTorch translates to. It goes with IR version 8, and ONNX Runtime 1.17 reads up to 9.
 _OPSET = 18
@@ -85,9 +86,8 @@ def export(
 
     # This turns each batch norm's terms into constants, which the fusion relies on.
     program.optimize()
-    fuse_epilogues(program.model.graph)
-    fuse_flattening(program.model.graph)
-    drop_masks(program.model.graph)
+    for rewrite in declare_maps, fuse_epilogues, merge_depth, drop_masks, widen_bfloat16:
+        rewrite(program.model.graph)
     passes.RemoveUnusedNodesPass()(program.model)
     # Notes on nodes and values need IR version 10, and hold stack traces with the paths of the exporting machine.
     passes.ClearMetadataAndDocStringPass()(program.model)

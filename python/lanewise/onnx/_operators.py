@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import onnx_ir as ir
 import torch
 from onnx import defs
 from onnxscript.values import Opset
@@ -16,7 +15,7 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {}
 
 _Schema = defs.OpSchema
 _SCHEMAS: dict[str, defs.OpSchema] = {}
-_TYPES = [f"tensor({name})" for name in ("float", "float16", "bfloat16", "uint8", "int32", "int64")]
+_TYPES = [f"tensor({name})" for name in ("float", "float16", "bfloat16", "uint8", "int16", "int32", "int64")]
 
 
 def _declare(name: str, inputs: str, outputs: str, **attributes: str) -> None:
@@ -147,15 +146,15 @@ def voxelize(points: Any, voxel_size: Any, point_range: Any, max_points: int, ma
 def conv_map(
     indices: Any,
     spatial_shape: Any,
-    batch_size: Any,
     kernel_size: Any,
     stride: Any,
     padding: Any,
     dilation: Any,
     output_padding: Any,
+    batch_size: Any,
     subm: bool,
     transposed: bool,
-    previous: Any = None,
+    previous: Any,
 ) -> Any:
     return _op.ConvMap(
         indices,
@@ -195,10 +194,3 @@ def to_dense(features: Any, indices: Any, spatial_shape: Any, batch_size: Any, c
         batch_size=_fixed("dense()", "batch_size", [batch_size])[0],
         channels_last=int(not channels_first),
     )
-
-
-def drop_masks(graph: ir.Graph) -> None:
-    """Only a gradient reads a scatter's mask, but the library computes it for any node that has the output."""
-    for node in graph.all_nodes():
-        if (node.domain, node.op_type) == (DOMAIN, "DynamicScatter"):
-            node.resize_outputs(1)

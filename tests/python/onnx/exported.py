@@ -13,14 +13,17 @@ import onnxruntime
 import lanewise.onnx
 
 
-def open_session(path):
+def open_session(path, optimized=""):
     options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(optimized)
+    # Idle threads would spin while PyTorch and NumPy need the cores.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.register_custom_ops_library(lanewise.onnx.library_path())
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
 
 def replay(path):
-    """Each NAME.N.npz beside NAME.onnx holds inputs and PyTorch's outputs, under their names in the file."""
+    """Each NAME.N.npz beside NAME.onnx holds inputs and PyTorch's outputs, under their names in the file, and `tolerance`."""
     session = open_session(path)
     cases = sorted(path.parent.glob(f"{path.stem}.*.npz"))
     assert cases
@@ -31,7 +34,8 @@ def replay(path):
                 expected, where = arrays[item.name], f"{item.name} of {case.name}"
                 assert (result.shape, result.dtype) == (expected.shape, expected.dtype), where
                 # Relative to the largest value, so that a model whose outputs are small is held as tightly.
-                assert np.abs(result - expected).max(initial=0) <= 1e-5 * np.abs(expected).max(initial=0), where
+                bound = arrays["tolerance"] * np.abs(expected).max(initial=0)
+                assert np.abs(result - expected).max(initial=0) <= bound, where
 
 
 if __name__ == "__main__":

@@ -213,7 +213,9 @@ def dense(draw, **options):
         {"features": draw.values(draw.rows, 3), "indices": draw.sites()},
         {"spatial_shape": GRID, "batch_size": 2},
     )
-    out = lw.to_dense(**inputs, **grid, channels_first=not options)
+    out = lw.to_dense(**inputs, **grid, channels_first="channels_last" not in options)
+    if "merge_depth" in options:
+        out = out.reshape(2, -1, *GRID[1:])
     return Graph([node("ToDense", "features,indices", **grid, **options)], inputs, {"out": out})
 
 
@@ -234,6 +236,7 @@ GRAPHS = {
     "conv_inverse": partial(conv, optional=("residual",), inverse=1),
     "conv_constant": lambda draw: conv(draw).freeze("weight"),
     "dense_channels_last": partial(dense, channels_last=1),
+    "dense_merged": partial(dense, merge_depth=1),
 }
 
 

@@ -30,7 +30,8 @@ def prepare(monkeypatch):
 @pytest.fixture
 def path(request, tmp_path):
     """scripts/test keeps the files, to run them on the oldest runtime too."""
-    return Path(os.environ.get("LANEWISE_EXPORTS", tmp_path)) / f"{request.node.name.removeprefix('test_')}.onnx"
+    name = request.node.name.removeprefix("test_").replace("[", "_").removesuffix("]")
+    return Path(os.environ.get("LANEWISE_EXPORTS", tmp_path)) / f"{name}.onnx"
 
 
 def trained(model):
@@ -43,7 +44,7 @@ def trained(model):
     return model.eval()
 
 
-def compare(model, path, cases):
+def compare(model, path, cases, tolerance=1e-5):
     """Checks the file and its results, and counts its operators."""
     file = onnx.load(path)
     onnx.checker.check_model(file, full_check=True)
@@ -52,7 +53,8 @@ def compare(model, path, cases):
         with torch.no_grad():
             outputs = model(*inputs)
         tensors = (*inputs, *(outputs if isinstance(outputs, tuple) else [outputs]))
-        np.savez_compressed(path.with_suffix(f".{number}.npz"), **dict(zip(names, tensors, strict=True)))
+        arrays = dict(zip(names, tensors, strict=True), tolerance=tolerance)
+        np.savez_compressed(path.with_suffix(f".{number}.npz"), **arrays)
     replay(path)
     return Counter(node.op_type for node in file.graph.node)
 
@@ -200,6 +202,50 @@ class Layers(nn.Module):
 
 def test_every_kind_of_layer(path):
     check(trained(Layers()), path, *sites(20, 200, 1, 0))
+
+
+class Narrow(nn.Module):
+    """It casts at both ends, since NumPy has no bfloat16."""
+
+    def __init__(self, dtype):
+        super().__init__()
+        self.dtype = dtype
+        layers = spconv.SubMConv3d(3, 4, 3), nn.BatchNorm1d(4), nn.ReLU(), spconv.SparseMaxPool3d(2), nn.Linear(4, 3)
+        self.layers = trained(spconv.SparseSequential(*layers)).to(dtype)
+
+    def forward(self, features, indices):
+        out = self.layers(spconv.SparseConvTensor(features.to(self.dtype), indices, [8, 8, 8], 2))
+        return out.replace_feature(out.features * lt.softmax(out.features, out.indices[:, 0])).dense().float()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=["float16", "bfloat16"])
+def test_narrow(path, dtype):
+    model = Narrow(dtype)
+    lanewise.onnx.export(model, *sites(20), path)
+    # The runtime and PyTorch need not round at the same steps.
+    compare(model, path, sites(200, 1, 0), tolerance=4 * torch.finfo(dtype).eps)
+
+
+class FixedSites(nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer, down = layer, spconv.SparseConv3d(3, 3, 3, 2, indice_key="down").requires_grad_(False)
+        self.x = down(spconv.SparseConvTensor(*sites(50)[0], [8, 8, 8], 2))
+        layer(self.x)
+
+    def forward(self, gain):
+        return self.layer(self.x.replace_feature(self.x.features * gain)).features
+
+
+def test_a_file_never_holds_a_map(path):
+    gain = (torch.tensor([2.0]),)
+    with pytest.raises(ValueError, match="a kernel map that was built before the model was called"):
+        lanewise.onnx.export(FixedSites(spconv.SparseInverseConv3d(3, 3, 3, "down")), gain, path)
+    assert not path.exists()
+    assert check(FixedSites(spconv.SubMConv3d(3, 3, 3)), path, gain, gain)["ConvMap"] == 1
+    # Nor does the one that the runtime writes, after it has computed what it takes for constants.
+    open_session(path, optimized := path.with_suffix(".optimized"))
+    assert "ConvMap" in [node.op_type for node in onnx.load(optimized, "protobuf").graph.node]
 
 
 class Operators(nn.Module):

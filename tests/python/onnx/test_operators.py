@@ -44,7 +44,7 @@ def test_layers_share_a_map_of_any_rank(grid):
     x, weight = rng.random((40, 4), np.float32), rng.random((4, *kernel, 4), np.float32)
     m = lw.conv_map(indices, grid, kernel, subm=True)
     nodes = [
-        node("ConvMap", "indices", "map,sites", spatial_shape=grid, kernel_size=kernel),
+        node("ConvMap", "indices", "map,sites", spatial_shape=grid, kernel_size=kernel, kind="submanifold"),
         node("SparseConv", "x,weight,map", "y"),
         node("SparseConv", "y,weight,map,,,x"),
     ]

@@ -98,6 +98,8 @@ def test_mixed_types(name, wrong, message):
         ("conv", {"stride": 2}, "stride must be a list of 1 to 4 ints"),
         ("conv", {"stride": [2, 2]}, "stride has 2 entries, but the grid has 3 axes"),
         ("conv", {"stride": [2, 0, 2]}, "stride holds 0, but must be from 1"),
+        ("conv", {"kind": None}, "the attribute kind is missing"),
+        ("dense_merged", {"channels_last": 1}, "channels_last and merge_depth are both set"),
         ("dense", {"spatial_shape": [2] * 5}, "spatial_shape must be a list of 1 to 4 ints"),
     ],
 )
