@@ -59,3 +59,5 @@ shared_module('sger', 'blas/sger.c', dependencies: lanewise_dep)
 if 'avx512' in kernel_libs
   subdir('emulated')
 endif
+
+subdir('fuzz')

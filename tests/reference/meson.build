@@ -1,4 +1,5 @@
 reference_math = meson.get_compiler('c').find_library('m', required: false)
+without_fuzzer_coverage = meson.get_compiler('c').get_id() == 'clang' ? ['-fno-sanitize=fuzzer-no-link'] : []
 
 reference_lib = static_library(
   'reference',
@@ -19,7 +20,7 @@ reference_lib = static_library(
     'voxelize.c',
   ),
   # Sample positions are defined in fp32 with no FMA.
-  c_args: '-ffp-contract=off',
+  c_args: ['-ffp-contract=off'] + without_fuzzer_coverage,
   include_directories: lanewise_include,
   dependencies: reference_math,
   build_by_default: false,
