@@ -1,10 +1,12 @@
-/* lanewise-tests [GROUP]...
+/* lanewise-tests [GROUP[/TEST]]...
  *
+ * Names may have the shell's wildcards.
  * LANEWISE_SEED      repeats a run; without it each run draws a seed of its own
  * LANEWISE_TEST_ISA  tests that ISA alone, and fails if it is not available */
 #include "groups.h"
 #include "harness/internal.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -48,45 +50,53 @@ static void run_case(void **state)
     passed++;
 }
 
-/* Returns how many tests the group has. */
-static int run_group(const char *name, const test_case *tests)
+static bool matches(const char *pattern, const char *group, const char *test)
+{
+    char path[128];
+    (void)snprintf(path, sizeof path, "%s/%s", group, test);
+    return fnmatch(pattern, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+}
+
+/* `patterns` ends with NULL, and an empty list chooses everything. */
+static bool is_chosen(char **patterns, const char *group, const char *test)
+{
+    bool chosen = !*patterns;
+    for (; *patterns && !chosen; patterns++)
+        chosen = matches(*patterns, group, test);
+    return chosen;
+}
+
+/* Returns how many tests it ran. */
+static int run_group(const char *name, const test_case *test, char **patterns)
 {
     struct CMUnitTest units[64];
     int count = 0;
-    for (; tests[count].name; count++) {
+    for (; test && test->name; test++) {
         if (count == COUNT(units))
             abort();
-        units[count] = (struct CMUnitTest){
-            .name = tests[count].name, .test_func = run_case, .initial_state = (void *)&tests[count]};
+        if (is_chosen(patterns, name, test->name))
+            units[count++] =
+                (struct CMUnitTest){.name = test->name, .test_func = run_case, .initial_state = (void *)test};
     }
-    printf("\n%s\n", name);
-    _cmocka_run_group_tests(name, units, (size_t)count, NULL, NULL);
+    if (count) {
+        printf("\n%s\n", name);
+        _cmocka_run_group_tests(name, units, (size_t)count, NULL, NULL);
+    }
     return count;
 }
 
-static size_t find_group(const char *name)
+static bool names_a_test(const char *pattern)
 {
-    size_t i = 0;
-    while (i < COUNT(groups) && !(groups[i].tests && strcmp(groups[i].name, name) == 0))
-        i++;
-    return i;
-}
-
-static bool choose_groups(int argc, char **argv, bool *chosen)
-{
-    for (int arg = 1; arg < argc; arg++) {
-        const size_t found = find_group(argv[arg]);
-        if (found == COUNT(groups)) {
-            printf("no group is named %s; there are:", argv[arg]);
-            for (size_t i = 0; i < COUNT(groups); i++)
-                if (groups[i].tests)
-                    printf(" %s", groups[i].name);
-            printf("\n");
-            return false;
-        }
-        chosen[found] = true;
-    }
-    return true;
+    for (size_t i = 0; i < COUNT(groups); i++)
+        for (const test_case *test = groups[i].tests; test && test->name; test++)
+            if (matches(pattern, groups[i].name, test->name))
+                return true;
+    printf("no test matches %s; the groups are:", pattern);
+    for (size_t i = 0; i < COUNT(groups); i++)
+        if (groups[i].tests)
+            printf(" %s", groups[i].name);
+    printf("\n");
+    return false;
 }
 
 static bool choose_seed(void)
@@ -122,15 +132,16 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], PROBE_FLAG) == 0)
         return probe_startup();
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
-    bool chosen[COUNT(groups)] = {false};
-    if (!choose_groups(argc, argv, chosen) || !choose_seed() || !choose_isas())
+    for (int arg = 1; arg < argc; arg++)
+        if (!names_a_test(argv[arg]))
+            return 2;
+    if (!choose_seed() || !choose_isas())
         return 2;
     printf("LANEWISE_SEED=%llu\n", seed);
 
     int total = 0;
     for (size_t i = 0; i < COUNT(groups); i++)
-        if (groups[i].tests && (argc == 1 || chosen[i]))
-            total += run_group(groups[i].name, groups[i].tests);
+        total += run_group(groups[i].name, groups[i].tests, argv + 1);
     reset_case();
 
     const int failed = total - passed - skipped;

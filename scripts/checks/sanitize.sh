@@ -41,11 +41,12 @@ step_asan-clang() {
 }
 
 # TSan cannot see into OpenMP's runtime, so these builds leave it out, and the tests' own pools bring the threads.
+# Only the tests that start threads run.
 tsan() {
     local directory=build/check/tsan-$1
     CC=$2 instrument "$directory" '' -Db_sanitize=thread
     build "$directory" tests/lanewise-tests
-    TSAN_OPTIONS=halt_on_error=1 quietly sanitized "$directory/tests/lanewise-tests"
+    TSAN_OPTIONS=halt_on_error=1 quietly sanitized "$directory/tests/lanewise-tests" context startup '*/*threads' '*/*refusals' '*/bad_*'
 }
 
 step_tsan-gcc() {

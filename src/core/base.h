@@ -12,7 +12,21 @@
 _Static_assert(sizeof(void *) == 8, "lanewise needs a 64-bit target");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "lanewise needs a little-endian target");
 
+/* A kernel that is inlined, unrolled and then instrumented takes minutes to compile, so a sanitizer's build leaves
+ * both to the compiler. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define LW_SANITIZED
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define LW_SANITIZED
+#endif
+#endif
+
+#ifdef LW_SANITIZED
+#define LW_INLINE static inline
+#else
 #define LW_INLINE static inline __attribute__((always_inline))
+#endif
 #define LW_NOINLINE static __attribute__((noinline))
 #define LW_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
