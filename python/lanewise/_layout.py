@@ -26,9 +26,12 @@ def optional_address(array: Array | None) -> int | None:
 def empty(shape: Shape, dtype: DType) -> Array:
     """Like np.empty, but a large array starts on a cache line, so that its rows straddle as few as they can."""
     size = math.prod(shape) * dtype.itemsize
-    if size < _ALIGN_FROM_BYTES:
-        return np.empty(shape, dtype)
-    room = np.empty(size + _CACHE_LINE, UINT8)
+    try:
+        if size < _ALIGN_FROM_BYTES:
+            return np.empty(shape, dtype)
+        room = np.empty(size + _CACHE_LINE, UINT8)
+    except (ValueError, MemoryError):  # NumPy raises the first where the size overflows.
+        raise MemoryError(f"there is no room for a result of shape {list(shape)}") from None
     return np.ndarray(shape, dtype, room, -address(room) % _CACHE_LINE)
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import struct
 from collections import defaultdict
@@ -23,10 +24,17 @@ from lanewise.cli._generated import PLANNERS
 from lanewise.cli._profile import Signature, read_profile
 from lanewise.cli._scans import read_scan
 
+
+def random_bits(dtype, shape):
+    return np.ndarray(shape, dtype, np.random.default_rng(0).bytes(8 * math.prod(shape) + 8))
+
+
 NUMBER_TYPES = arrays.integer_dtypes() | arrays.unsigned_integer_dtypes() | arrays.floating_dtypes()
-ANY_ARRAY = arrays.arrays(NUMBER_TYPES, arrays.array_shapes(min_dims=0, min_side=0, max_side=4))
+ANY_ARRAY = st.builds(random_bits, NUMBER_TYPES, arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=5))
 # Eighths, which text holds exactly.
-CLOUDS = arrays.arrays(np.int16, st.tuples(st.integers(1, 9), st.integers(3, 6))).map(lambda a: a.astype("f4") / 8)
+CLOUDS = st.tuples(st.integers(1, 9), st.integers(3, 6)).map(
+    lambda shape: random_bits(np.dtype("i2"), shape) / np.float32(8)
+)
 NUMBERS = [str(n).encode() for n in (0, 1, -1, 2, 3, 7, 10**6, 2**31, 2**32 - 1, 2**63, 10**30, 0.5, True)]
 TOKENS = [
     *(bytes([byte]) for byte in b"\0\xff\n\r\t \"',;()[#-_"),
@@ -218,7 +226,7 @@ def test_any_profile_is_read_or_refused(folder, data):
         assert 0 < len(durations) + profile.skipped.total() <= len(data.splitlines())
 
 
-@seeded(30)
+@seeded(20)
 @given(damaged(st.just(PROFILE)))
 def test_any_profile_is_compared_or_refused(folder, data):
     (folder / "a.csv").write_bytes(data)

@@ -56,6 +56,12 @@ def test_value_errors(message, call):
         call()
 
 
+@pytest.mark.parametrize("channels", [0, 999])
+def test_a_result_that_no_memory_could_hold(channels):
+    with pytest.raises(MemoryError, match=rf"no room for a result of shape \[2, {channels}, 2147483647,"):
+        lw.to_dense(np.ones((0, channels), np.float32), np.ones((0, 3), int), [2**31 - 1] * 2, 2)
+
+
 def test_mixed_float_types():
     with pytest.raises(TypeError, match="y is float16, but x is float32"):
         lw.ger(ONES[0], ONES[0].astype(np.float16))

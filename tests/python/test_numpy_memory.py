@@ -40,13 +40,12 @@ def call_ten_thousand_times():
         assert count / 2 < refusals < count * 2 / 3
         gc.collect()
         sys._clear_type_cache()  # It holds on to the names that were looked up.
-        return np.array([resident_bytes(), sys.getallocatedblocks()])
+        return resident_bytes(), sys.getallocatedblocks()
 
-    before = repeat(1000)
-    grown_bytes, grown_objects = repeat(10_000) - before
-    # The smallest block that malloc gives, lost by each call, would be 320 KB.
-    assert grown_bytes < 200_000, grown_bytes
-    assert grown_objects < 50, grown_objects
+    resident, objects = np.transpose([repeat(count) for count in (1000, *[2000] * 5)])
+    # A leak grows all the time, while the kernel may add a huge page once. malloc's smallest block is 32 bytes.
+    assert np.median(np.diff(resident)) < 2000 * 16, resident
+    assert objects[-1] - objects[0] < 50, objects
 
 
 def test_ten_thousand_calls_leave_no_memory_behind():

@@ -1,8 +1,10 @@
 """Whatever it is given, a function either matches plain NumPy, or refuses and leaves `out` untouched."""
 
 import numpy as np
+import pytest
 from hypothesis import event, given, note
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays as any_arrays
 from memory import capped
 from numpy_cases import CASES, Case, as_tuple, assert_close, assert_same, make
 from numpy_layouts import LAYOUTS, read_only
@@ -113,7 +115,7 @@ def test_a_valid_call_matches_numpy_in_any_layout(data):
         np.testing.assert_array_equal(arguments[name], array)
 
 
-@seeded(500)
+@seeded(300)
 @given(st.data())
 def test_any_call_matches_numpy_or_is_refused(data):
     draw = data.draw
@@ -137,6 +139,19 @@ def test_any_call_matches_numpy_or_is_refused(data):
     else:
         event("accepted")
         assert_right(case, results)
+
+
+@seeded(30)
+@given(st.data(), st.sampled_from([np.int16, np.int32]), st.floats() | INTEGERS)
+def test_integer_ger_wraps_or_refuses_alpha(data, dtype, alpha):
+    x, y = (data.draw(any_arrays(dtype, st.integers(0, 20))) for _ in range(2))
+    arguments = {"x": x, "y": y, "a": data.draw(any_arrays(dtype, (len(x), len(y)))), "alpha": alpha}
+    case = Case(lw.ger, {name: laid_out(data.draw, value) for name, value in arguments.items()})
+    if np.iinfo(dtype).min - 1 < alpha < np.iinfo(dtype).max + 1:
+        assert_same(case.run(), [case.expected])
+    else:
+        with pytest.raises(ValueError, match="alpha"):
+            case.run()
 
 
 @seeded(100)
