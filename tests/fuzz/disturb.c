@@ -221,5 +221,5 @@ const disturbance *draw_disturbance(void)
         {"longer struct", .pass_args = longer_struct},
         {"no struct", .pass_args = no_struct},
     };
-    return draw(0, 2) ? &DRAW_FROM(all) : &none;
+    return !trial.large && draw(0, 2) ? &DRAW_FROM(all) : &none;
 }

@@ -40,10 +40,14 @@ void draw_fields(const field *fields)
 
 void stretch_fields(const field *fields)
 {
-    static const int counts[] = {0, 0, 0, 0, 1, 1, 2, 4};
-    for (int count = DRAW_FROM(counts); count > 0; count--) {
+    static const int counts[] = {0, 0, 0, 0, 0, 1, 2, 4};
+    for (int count = trial.large ? 0 : DRAW_FROM(counts); count > 0; count--) {
         const field *f = draw_field(fields);
         set(f, clamped(f, draw_extreme()));
+        /* A huge count costs nothing beside a zero one, nor does the huge stride of a single row. */
+        for (const field *other = fields; other->name; other++)
+            if (other != f && other->usual > FEW_VALUES && get(other) <= other->usual && draw(0, 1))
+                set(other, clamped(other, draw(0, 1)));
     }
 }
 

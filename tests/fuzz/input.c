@@ -15,6 +15,11 @@ void start_input(const uint8_t *data, size_t size)
     last_cols = last_stride = 0;
 }
 
+void drop_input(void)
+{
+    next = end;
+}
+
 int64_t draw(int64_t low, int64_t high)
 {
     int64_t bits = 0;

@@ -36,6 +36,7 @@ extern struct trial {
 
 /* input.c */
 void start_input(const uint8_t *data, size_t size);
+void drop_input(void); /* the generator makes all further choices */
 
 /* fields.c */
 void clamp_fields(const field *fields);

@@ -6,8 +6,9 @@
 
 #include <stdio.h>
 
-/* Large trials are slow, so the input's hash picks them: those in the corpus then have small mutants. */
-enum { TRIALS_PER_LARGE = 256, WORKSPACE_BYTES_PER_STEP = 8 };
+/* Large trials are there to reach the pool, and are left undisturbed. They are slow, so the input's hash picks them:
+ * those in the corpus then have small mutants. */
+enum { TRIALS_PER_LARGE = 512, WORKSPACE_BYTES_PER_STEP = 8 };
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -69,8 +70,8 @@ const lw_context *trial_context(void)
 static lw_context *draw_context(void)
 {
     static const int32_t threads[] = {1, 2, 3, 7, 64, LW_MAX_THREADS};
-    const lw_isa isa = (lw_isa)draw(LW_ISA_BEST, LW_ISA_AVX512);
-    pool = (test_pool){.threads = DRAW_FROM(threads)};
+    const lw_isa isa = (lw_isa)draw(trial.large ? LW_ISA_GENERIC : LW_ISA_BEST, LW_ISA_AVX512);
+    pool = (test_pool){.threads = threads[draw(trial.large, COUNT(threads) - 1)]};
     if (isa == LW_ISA_BEST)
         return NULL;
     return pool_context(lw_isa_available(isa) ? isa : lw_context_isa(NULL), &pool);
@@ -192,6 +193,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     start_input(data, size);
     const int64_t which = draw(0, COUNT(operators) - 1);
     trial = (struct trial){.op = operators[which], .large = one_in(TRIALS_PER_LARGE)};
+    if (trial.large)
+        drop_input();
     disturbed = draw_disturbance();
     trial.specials = draw(0, 3) == 3;
     lw_context *context = draw_context();
