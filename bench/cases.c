@@ -166,7 +166,7 @@ static job conv_shuffled(int level, lw_dtype dtype)
 
 static job conv_backward(int level, lw_dtype dtype)
 {
-    return conv_backward_job(level_map(level), level_channels(level), dtype);
+    return conv_backward_job(conv(level, dtype));
 }
 
 static job max_pool(int level, lw_dtype dtype)

@@ -8,10 +8,7 @@
 #include "limits/limits.h"
 #include "support.h"
 
-enum {
-    MAX_CONTEXTS = 16,
-    PEAK_ROUNDS = 1 << 20, /* milliseconds of work, beside which starting the threads is nothing */
-};
+enum { MAX_CONTEXTS = 3 * ISA_SLOTS };
 
 /* A case in one dtype. Its job is made on first use, so a filtered run pays only for what it measures. */
 typedef struct workload {
@@ -64,26 +61,17 @@ static void run_fill(void *data)
 
 static void run_read(void *data)
 {
-    const job *work = job_of(data);
-    const vector_limits *limits = limits_for(lw_context_isa(NULL));
-    if (work->rows)
-        limits->read_rows(work->input, work->row_bytes, work->rows, work->num_rows);
-    else
-        limits->read(work->input, work->input_bytes);
+    limit_read(job_of(data));
 }
 
 static work_done prepare_peak(void *context)
 {
-    const int64_t flops_per_round = limits_for(lw_context_isa(context))->flops_per_round;
-    return (work_done){0, flops_per_round * PEAK_ROUNDS * lw_context_threads(context), ""};
+    return (work_done){0, limit_peak(context, 0), ""};
 }
 
 static void run_peak(void *context)
 {
-#ifdef _OPENMP
-#pragma omp parallel num_threads(lw_context_threads(context))
-#endif
-    limits_for(lw_context_isa(context))->peak(PEAK_ROUNDS);
+    limit_peak(context, 1);
 }
 
 static const char *name_on(const char *prefix, const lw_context *context)

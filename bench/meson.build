@@ -42,11 +42,10 @@ jobs_lib = static_library('jobs',
 )
 jobs_dep = declare_dependency(link_with: jobs_lib, include_directories: bench_includes, dependencies: jobs_deps)
 
-if not benchmark_dep.found()
-  subdir_done()
-endif
-cjson_dep = dependency('libcjson', required: get_option('benchmarks'), include_type: 'system')
-if not cjson_dep.found()
+# The readers' test wants this even where the benchmarks are off.
+cjson_dep = dependency('libcjson', required: get_option('benchmarks').enabled(), include_type: 'system')
+rig_reader_sources = files('inputs/rig_file.c')
+if not (benchmark_dep.found() and cjson_dep.found())
   subdir_done()
 endif
 
@@ -58,22 +57,23 @@ vector_limits = []
 foreach bits, flags : vector_widths
   vector_limits += static_library('limits' + bits, 'limits/vector.c',
     c_args: flags + ['-ffp-contract=fast', '-DVECTOR_BITS=' + bits, '-DVECTOR_LIMITS=limits_' + bits],
-    dependencies: lanewise_headers_dep,
     override_options: ['optimization=2'],
   )
 endforeach
-limits_lib = static_library('limits', 'limits/limits.c', link_whole: vector_limits, dependencies: lanewise_headers_dep)
 
-cases_lib = static_library('cases', 'cases.c', 'datasets.c', 'inputs/rig_file.c', dependencies: [jobs_dep, cjson_dep])
+cases_lib = static_library('cases', 'cases.c', 'datasets.c', 'limits/limits.c', rig_reader_sources,
+  link_whole: vector_limits,
+  dependencies: [jobs_dep, cjson_dep, openmp_dep],
+)
 
 executable('lanewise-bench', 'harness.cpp', 'main.c',
-  link_with: [cases_lib, limits_lib],
+  link_with: cases_lib,
   dependencies: [jobs_dep, benchmark_dep, cjson_dep, openmp_dep],
 )
 
 # The same cases and limits for scripts/bench, which times them in one process with the peers.
-shared_module('bridge', 'peers/bridge.c', 'peers/scaled.c',
-  link_with: [cases_lib, limits_lib],
+shared_module('bridge', 'peers/bridge.c', 'peers/layouts.c', 'peers/scaled.c',
+  link_with: cases_lib,
   link_args: '-Wl,--wrap=shared_workspace',
   dependencies: [jobs_dep, cjson_dep, openmp_dep],
 )

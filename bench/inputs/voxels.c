@@ -54,6 +54,17 @@ lw_group_points_args group_points_args(const int32_t *coors, int64_t num_points,
     };
 }
 
+lw_conv_map_export_args export_args(const kernel_map *map)
+{
+    return (lw_conv_map_export_args){
+        .size = sizeof(lw_conv_map_export_args),
+        .map = map->args.map,
+        .map_bytes = map->args.map_bytes,
+        .outidx_offset = allocate(map->info.num_pairs, sizeof(int32_t)),
+        .valid_indices = allocate(map->info.num_pairs, sizeof(int32_t)),
+    };
+}
+
 sites find_sites(scan cloud, const voxel_grid *grid)
 {
     lw_voxelize_args args = voxelize_args(cloud, grid);
@@ -127,13 +138,7 @@ sites output_sites(const kernel_map *map)
 neighbours list_pairs(const kernel_map *map)
 {
     const lw_conv_map_info *info = &map->info;
-    lw_conv_map_export_args lists = {
-        .size = sizeof lists,
-        .map = map->args.map,
-        .map_bytes = map->args.map_bytes,
-        .outidx_offset = allocate(info->num_pairs, sizeof(int32_t)),
-        .valid_indices = allocate(info->num_pairs, sizeof(int32_t)),
-    };
+    lw_conv_map_export_args lists = export_args(map);
     CALL_WITH_WORKSPACE(lw_conv_map_export, NULL, &lists);
     return (neighbours){info->num_outputs, info->num_pairs, info->taps, lists.outidx_offset, lists.valid_indices};
 }

@@ -47,9 +47,10 @@ typedef struct neighbours {
     const int32_t *valid_indices;
 } neighbours;
 
-/* These two give arguments that are ready to run, with room for the results. */
+/* These give arguments that are ready to run, with room for the results. */
 lw_voxelize_args voxelize_args(scan cloud, const voxel_grid *grid);
 lw_group_points_args group_points_args(const int32_t *coors, int64_t num_points, int64_t ndim);
+lw_conv_map_export_args export_args(const kernel_map *map);
 
 /* In order of first appearance. */
 sites find_sites(scan cloud, const voxel_grid *grid);

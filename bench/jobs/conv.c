@@ -84,30 +84,35 @@ job conv_job(const kernel_map *map, int64_t in_channels, int64_t out_channels, l
     return conv_layer_job(map, layer);
 }
 
-job conv_backward_job(const kernel_map *map, int64_t channels, lw_dtype dtype)
+job conv_backward_job(job forward)
 {
-    job result = conv_job(map, channels, channels, dtype);
-    const lw_sparse_conv_args *forward = result.args;
+    const packed_conv *conv = forward.args;
+    const lw_sparse_conv_args *call = &conv->plain;
+    const int64_t row_bytes = call->in_channels * float_bytes(call->dtype);
     lw_sparse_conv_backward_args args = {
         .size = sizeof args,
-        .num_inputs = forward->num_inputs,
-        .num_outputs = forward->num_outputs,
-        .in_channels = channels,
-        .out_channels = channels,
-        .map = forward->map,
-        .map_bytes = forward->map_bytes,
-        .grad_out = random_values(&(rng){14}, forward->num_outputs * channels, dtype),
-        .features = forward->features,
-        .weight = forward->weight,
-        .grad_features = allocate(forward->num_inputs * channels, float_bytes(dtype)),
-        .grad_weight = allocate(channels * map->info.taps * channels, float_bytes(dtype)),
-        .dtype = dtype,
+        .num_inputs = call->num_inputs,
+        .num_outputs = call->num_outputs,
+        .in_channels = call->in_channels,
+        .out_channels = call->out_channels,
+        .map = call->map,
+        .map_bytes = call->map_bytes,
+        .grad_out = random_values(&(rng){14}, call->num_outputs * call->out_channels, call->dtype),
+        .features = call->features,
+        .weight = call->weight,
+        .grad_features = allocate(call->num_inputs, row_bytes),
+        .grad_weight = allocate(call->out_channels * conv->pairs.taps, row_bytes),
+        .dtype = call->dtype,
     };
-    memcpy(args.kernel_size, forward->kernel_size, sizeof args.kernel_size);
+    memcpy(args.kernel_size, call->kernel_size, sizeof args.kernel_size);
     return (job){
         .args = duplicate(&args, sizeof args),
         .run = run_backward,
-        .sizes = format_text("%s for each gradient", result.sizes),
-        .flops = 2 * result.flops,
+        .sizes = format_text("%s for each gradient", forward.sizes),
+        .input = args.grad_out,
+        .input_bytes = forward.output_bytes,
+        .output = args.grad_features,
+        .output_bytes = call->num_inputs * row_bytes,
+        .flops = 2 * forward.flops,
     };
 }

@@ -49,8 +49,10 @@ job im2col_job(neighbours pairs, int64_t channels, lw_dtype dtype);
 
 /* Into zero-padded voxels or into their means. */
 job voxelize_job(scan cloud, const voxel_grid *grid, bool padded);
+job dynamic_voxelize_job(scan cloud, const voxel_grid *grid);
 job grouping_job(lw_group_points_args points);
 job map_job(const kernel_map *map);
+job map_export_job(const kernel_map *map);
 
 /* Weights are packed now, for every ISA. The job's `args` is an lw_sparse_conv_args with the plain ones. */
 job conv_job(const kernel_map *map, int64_t in_channels, int64_t out_channels, lw_dtype dtype);
@@ -64,10 +66,12 @@ job to_dense_job(sites active, int64_t channels, lw_dtype dtype);
 /* From points to the dense map. The job's `args` is the encoder_parameters of each layer. */
 job encoder_job(scan cloud, const encoder_model *model);
 
-/* Every gradient but the convolution's bias. Those that take the forward job run it now. */
-job conv_backward_job(const kernel_map *map, int64_t channels, lw_dtype dtype);
+/* Every gradient but the convolution's bias. Those that need the forward job's results run it now. */
+job conv_backward_job(job forward);
 job softmax_backward_job(job forward);
 job scatter_backward_job(job forward);
 job aggregation_backward_job(job forward);
+job max_pool_backward_job(job forward);
+job to_dense_backward_job(job forward);
 
 #endif

@@ -2,9 +2,11 @@
 
 #include <string.h>
 
-extern const vector_limits limits_128, limits_256, limits_512;
+#include "vector.h"
 
-const vector_limits *limits_for(lw_isa isa)
+enum { PEAK_ROUNDS = 1 << 20 /* milliseconds of work, beside which starting the threads is nothing */ };
+
+static const vector_limits *limits_for(lw_isa isa)
 {
     switch (isa) {
 #ifdef __x86_64__
@@ -16,6 +18,25 @@ const vector_limits *limits_for(lw_isa isa)
     default:
         return &limits_128;
     }
+}
+
+int64_t limit_peak(const lw_context *context, int64_t calls)
+{
+    const vector_limits *limits = limits_for(lw_context_isa(context));
+#ifdef _OPENMP
+#pragma omp parallel num_threads(lw_context_threads(context))
+#endif
+    limits->peak(calls * PEAK_ROUNDS);
+    return limits->flops_per_round * PEAK_ROUNDS * lw_context_threads(context);
+}
+
+void limit_read(const job *work)
+{
+    const vector_limits *limits = limits_for(lw_context_isa(NULL));
+    if (work->rows)
+        limits->read_rows(work->input, work->row_bytes, work->rows, work->num_rows);
+    else
+        limits->read(work->input, work->input_bytes);
 }
 
 void limit_copy(void *out, const void *data, int64_t bytes)

@@ -1,5 +1,5 @@
 /* Compiled once for each VECTOR_BITS, with contraction on, so that a multiply and an add fuse where the ISA can. */
-#include "limits/limits.h"
+#include "vector.h"
 
 #include <string.h>
 

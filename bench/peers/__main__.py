@@ -1,4 +1,4 @@
-"""Times every operator beside its peers and the machine's limits, and prints the table of docs/performance.md."""
+"""Times every operator beside its peers and the machine's limits, and prints the tables of docs/performance.md."""
 
 import argparse
 import dataclasses
@@ -14,7 +14,7 @@ import torch
 
 import lanewise
 
-from . import aggregation, c_only, convolution, encoders, installed, native, reductions, report, timing
+from . import aggregation, c_only, convolution, encoders, installed, native, reductions, report, scaling, timing
 
 ROOT = Path(__file__).resolve().parents[2]
 ROWS = {
@@ -35,9 +35,9 @@ ROWS = {
     "halves": c_only.halves,
     "threads": c_only.threads,
     "tiny": c_only.tiny,
-    "tenfold": c_only.tenfold,
     "cliffs": c_only.cliffs,
     "workspace": c_only.workspace,
+    "scaling": scaling.tenfold,
 }
 
 
@@ -46,13 +46,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; default: all")
     parser.add_argument("--quick", action="store_true", help="take few samples, for rough figures")
     parser.add_argument("--json", type=Path, default=ROOT / "build/bench.json", help="default: build/bench.json")
-    parser.add_argument("--update-docs", action="store_true", help="rewrite docs/performance.md's table and the chart")
+    parser.add_argument("--update-docs", action="store_true", help="rewrite docs/performance.md's tables and chart")
     args = parser.parse_args()
     for row in args.rows:
         if row not in ROWS:
             parser.error(f"there is no row named {row}; the rows are {', '.join(ROWS)}")
-    if args.update_docs and (args.rows or args.quick):
-        parser.error("--update-docs needs a whole run, with no ROW and no --quick")
+    if args.update_docs and (args.rows not in ([], ["scaling"]) or args.quick):
+        parser.error("--update-docs needs every row or scaling alone, and no --quick")
     if not args.json.parent.is_dir():
         parser.error(f"--json: there is no folder {args.json.parent}")
     return args
@@ -96,10 +96,11 @@ def main() -> None:
             sys.exit(f"bench: {error}")
 
     args.json.write_text(json.dumps({**run, "figures": records}, indent=1) + "\n")
-    text = report.table(run, figures)
-    print(text)
-    if args.update_docs:
-        report.update_page(ROOT / "docs/performance.md", text)
+    for name, text in report.tables(run, figures).items():
+        print(text, end="\n\n")
+        if args.update_docs:
+            report.update_page(ROOT / "docs/performance.md", name, text)
+    if args.update_docs and not args.rows:
         report.draw(ROOT / "docs/performance.png", run, figures)
 
 

@@ -5,8 +5,6 @@
 #include "limits/limits.h"
 #include "support.h"
 
-enum { PEAK_ROUNDS = 1 << 20 /* milliseconds of work, beside which starting the threads is nothing */ };
-
 /* The linker's --wrap sends every job's shared_workspace() through here. */
 void *real_workspace(int64_t bytes) __asm__("__real_shared_workspace");
 void *watched_workspace(int64_t bytes) __asm__("__wrap_shared_workspace");
@@ -22,13 +20,11 @@ void *watched_workspace(int64_t bytes)
 
 const job *bridge_job(const char *name, lw_dtype dtype)
 {
-    const bench_case *const tables[] = {bench_cases, scaled_cases, NULL};
-    for (size_t i = 0; tables[i]; i++)
-        for (const bench_case *source = tables[i]; source->name; source++)
-            if (strcmp(source->name, name) == 0) {
-                const job made = source->make(source->parameter, dtype);
-                return duplicate(&made, sizeof made);
-            }
+    for (const bench_case *source = bench_cases; source->name; source++)
+        if (strcmp(source->name, name) == 0) {
+            const job made = source->make(source->parameter, dtype);
+            return duplicate(&made, sizeof made);
+        }
     fail("there is no case named %s", name);
 }
 
@@ -65,13 +61,8 @@ void bridge_sger(const job *work, blas_sger *sger, int64_t calls)
 
 void bridge_read(const job *work, int64_t calls)
 {
-    const vector_limits *limits = limits_for(lw_context_isa(NULL));
-    while (calls--) {
-        if (work->rows)
-            limits->read_rows(work->input, work->row_bytes, work->rows, work->num_rows);
-        else
-            limits->read(work->input, work->input_bytes);
-    }
+    while (calls--)
+        limit_read(work);
 }
 
 void bridge_copy(void *out, const void *data, int64_t bytes, int64_t calls)
@@ -84,14 +75,4 @@ void bridge_fill(void *out, int64_t bytes, int64_t calls)
 {
     while (calls--)
         limit_fill(out, bytes);
-}
-
-int64_t bridge_peak(const lw_context *context, int64_t calls)
-{
-    const vector_limits *limits = limits_for(lw_context_isa(context));
-#ifdef _OPENMP
-#pragma omp parallel num_threads(lw_context_threads(context))
-#endif
-    limits->peak(calls * PEAK_ROUNDS);
-    return limits->flops_per_round * PEAK_ROUNDS * lw_context_threads(context);
 }

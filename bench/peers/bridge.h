@@ -1,19 +1,21 @@
-/* What native.py calls, beside the functions of datasets.h and the encoder example. Each loop makes `calls` calls, so
- * that Python's own time counts for nothing. */
+/* What native.py calls, beside the functions of datasets.h, limits.h and the encoder example. Each loop makes `calls`
+ * calls, so that Python's own time counts for nothing. */
 #ifndef BENCH_PEERS_BRIDGE_H
 #define BENCH_PEERS_BRIDGE_H
 
 #include "cases.h"
 
-/* Inputs whose size is multiplied by the parameter. Ends like bench_cases. */
-extern const bench_case scaled_cases[];
-
 /* The BLAS routine by its Fortran name, sger_, with 32-bit integers. */
 typedef void blas_sger(const int *rows, const int *cols, const float *alpha, const float *x, const int *x_stride,
                        const float *y, const int *y_stride, float *a, const int *a_stride);
 
-/* A case of either table. */
 const job *bridge_job(const char *name, lw_dtype dtype);
+
+/* The table of scaled.c. Operators and their inputs count from 0, until the name is NULL. */
+const char *scaled_operator_name(int op);
+const char *scaled_input_name(int op, int input);
+const job *scaled_job(int op, int input, int scale);
+const job *scaled_backward_job(int op, const job *forward); /* NULL: the operator has none */
 
 /* Runs the job once, and returns the most workspace that it asked for. */
 int64_t bridge_workspace_bytes(const job *work, const lw_context *context);
@@ -25,8 +27,5 @@ void bridge_sger(const job *work, blas_sger *sger, int64_t calls);
 void bridge_read(const job *work, int64_t calls);
 void bridge_copy(void *out, const void *data, int64_t bytes, int64_t calls);
 void bridge_fill(void *out, int64_t bytes, int64_t calls);
-
-/* On each of the context's threads. Returns the flops of one call. */
-int64_t bridge_peak(const lw_context *context, int64_t calls);
 
 #endif

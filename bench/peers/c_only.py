@@ -15,6 +15,7 @@ from .figures import Figure, against_limit, speed_up
 from .native import job
 from .timing import agree, medians
 
+WORKSPACE = "peak workspace"
 AGGREGATION = "deformable_aggregation/sparse4d"
 LEVELS = [f"sparse_conv/level-{level}" for level in range(4)]
 WITH_PLAIN = [
@@ -104,40 +105,6 @@ def tiny() -> Iterator[Figure]:
         yield Figure(f"`{name}`", "time with 64 threads allowed, over 1", seconds["64 threads"] / seconds["C"])
 
 
-def _time_per_item(case: native.Job, usual: native.Job, seconds: dict[str, float]) -> float:
-    """Relative to `usual`. An item is a flop where they are counted, and otherwise a byte."""
-    items = (case.c.flops or case.c.rate_bytes) / (usual.c.flops or usual.c.rate_bytes)
-    return seconds["this"] / seconds["usual"] / items
-
-
-def tenfold() -> Iterator[Figure]:
-    for stem in (
-        "ger/",
-        "graph_softmax/unsorted-",
-        "graph_softmax/ptr-",
-        "dynamic_scatter/",
-        "group_points/",
-        "voxelize/",
-        "deformable_aggregation/",
-        "conv_map/",
-        "sparse_conv/",
-        "subm_conv_grad_im2col/",
-    ):
-        work, usual, large = f"ten times the size, `{stem[:-1]}`", job(stem + "x1"), job(stem + "x10")
-        small_bytes, large_bytes = (max(j.c.input_bytes, j.c.output_bytes) or j.c.rate_bytes for j in (usual, large))
-        copies = {"small copy": native.copy(small_bytes), "large copy": native.copy(large_bytes)}
-        seconds = medians({"this": large.run(), "usual": usual.run(), **copies})
-        spill = max(seconds.pop("large copy") - seconds.pop("small copy") * large_bytes / small_bytes, 0)
-        ratio = _time_per_item(large, usual, seconds)
-        # The caches can excuse a slowdown, but make no speed-up.
-        value = max(ratio * (1 - spill / seconds["this"]), min(ratio, 1))
-        note = f"{ratio:.2f}x with them"
-        yield Figure(work, "time per item, cache effects aside", value, at_most=1.5, seconds=seconds, note=note)
-        if workspace := usual.workspace_bytes():
-            # Linear, with room for a table that is rounded up to a power of two.
-            yield Figure(work, "growth of the workspace", large.workspace_bytes() / workspace, at_most=16)
-
-
 def cliffs() -> Iterator[Figure]:
     for operator, unusual, usual in (
         ("sparse_conv", "4-to-16", "level-0"),
@@ -156,8 +123,10 @@ def cliffs() -> Iterator[Figure]:
     ):
         case, base = job(f"{operator}/{unusual}"), job(f"{operator}/{usual}")
         seconds = medians({"this": case.run(), "usual": base.run()})
+        # An item is a flop where they are counted, and otherwise a byte.
+        items = (case.c.flops or case.c.rate_bytes) / (base.c.flops or base.c.rate_bytes)
         measure = f"time per {'flop' if case.c.flops else 'item'} over `{usual}`"
-        yield Figure(f"`{case.name}`", measure, _time_per_item(case, base, seconds), seconds=seconds)
+        yield Figure(f"`{case.name}`", measure, seconds["this"] / seconds["usual"] / items, seconds=seconds)
 
 
 def workspace() -> Iterator[Figure]:
@@ -170,4 +139,4 @@ def workspace() -> Iterator[Figure]:
         "voxelize/kitti",
         "voxelize/dense",
     ):
-        yield Figure(f"`{name}`", "peak workspace", job(name).workspace_bytes() / 1e6, " MB")
+        yield Figure(f"`{name}`", WORKSPACE, job(name).workspace_bytes() / 1e6, " MB")

@@ -133,6 +133,8 @@ def im2col() -> Iterator[Figure]:
 
 
 def avx2() -> Iterator[Figure]:
+    if lanewise.info()["isa"] == "avx2":  # forward() has these figures
+        return
     for level in LEVELS:
         work, target = f"submanifold forward on AVX2, {16 << level} channels", 80 if level else None
         if "avx2" in lanewise.info()["available_isas"]:

@@ -85,7 +85,11 @@ for _name, _result, *_arguments in (
     ("bridge_read", None, c_void_p, c_int64),
     ("bridge_copy", None, c_void_p, c_void_p, c_int64, c_int64),
     ("bridge_fill", None, c_void_p, c_int64, c_int64),
-    ("bridge_peak", c_int64, c_void_p, c_int64),
+    ("scaled_operator_name", c_char_p, c_int32),
+    ("scaled_input_name", c_char_p, c_int32, c_int32),
+    ("scaled_job", POINTER(_Job), c_int32, c_int32, c_int32),
+    ("scaled_backward_job", POINTER(_Job), c_int32, c_void_p),
+    ("limit_peak", c_int64, c_void_p, c_int64),
     ("create_context", c_void_p, c_int32, c_int32),
     ("dataset_origin", c_char_p),
     ("kitti_scan", Scan),
@@ -113,12 +117,12 @@ def context(isa: str | None = None, threads: int = 1) -> int:
 
 
 def peak(isa: str | None = None, threads: int = 1) -> Loop:
-    return Loop(lambda calls: bridge.bridge_peak(context(isa, threads), calls))
+    return Loop(lambda calls: bridge.limit_peak(context(isa, threads), calls))
 
 
 def peak_flops(isa: str | None = None) -> int:
     """In one call of `peak(isa)`."""
-    return bridge.bridge_peak(context(isa), 0)
+    return bridge.limit_peak(context(isa), 0)
 
 
 def copy(size: int) -> Loop:
@@ -129,9 +133,9 @@ def copy(size: int) -> Loop:
 class Job:
     """A C call with its arguments built and its outputs allocated."""
 
-    def __init__(self, name: str, dtype: str) -> None:
+    def __init__(self, name: str, pointer: Any) -> None:
         self.name = name
-        self._pointer = bridge.bridge_job(name.encode(), DTYPES.index(dtype))
+        self._pointer = pointer
         self.c = self._pointer.contents
 
     @property
@@ -171,7 +175,7 @@ class Job:
 
 @cache
 def job(name: str, dtype: str = "fp32") -> Job:
-    return Job(name, dtype)
+    return Job(name, bridge.bridge_job(name.encode(), DTYPES.index(dtype)))
 
 
 def encoder_working_bytes(work: Job, model: Model, scan: Scan) -> int:

@@ -1,11 +1,10 @@
-"""The table of docs/performance.md and the README's chart."""
+"""The tables of docs/performance.md and the README's chart."""
 
 from pathlib import Path
 from typing import Any
 
+from . import c_only, scaling
 from .figures import Figure
-
-BEGIN, END = "<!-- scripts/bench: begin -->", "<!-- scripts/bench: end -->"
 
 
 def _duration(seconds: float) -> str:
@@ -27,32 +26,64 @@ def line(figure: Figure) -> str:
     return f"| {' | '.join((figure.work, figure.measure, value, target, verdict, details))} |"
 
 
-def table(run: dict[str, Any], figures: list[Figure]) -> str:
-    peers = ", ".join(f"{name} {version or '(missing)'}" for name, version in run["peers"].items())
+def _heading(run: dict[str, Any], figures: list[Figure]) -> list[str]:
     verdicts = [figure.verdict for figure in figures]
     counts = ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in ("met", "missed", "unmeasured"))
+    return [
+        f"- CPU: {run['cpu']}; lanewise {run['version']} on {run['isa']}",
+        f"- Command: `{run['command']}`",
+        f"- Inputs: {run['inputs']}",
+        f"- Targets: {counts}",
+    ]
+
+
+def _results(run: dict[str, Any], figures: list[Figure]) -> list[str]:
+    peers = ", ".join(f"{name} {version or '(missing)'}" for name, version in run["peers"].items())
     losses = [f"- {f.peer} is {1 / f.value:.2f}x as fast at {f.work}." for f in figures if f.peer and f.value < 1]
-    return "\n".join(
-        [
-            f"- CPU: {run['cpu']}",
-            f"- Library: lanewise {run['version']} on {run['isa']}",
-            f"- Command: `{run['command']}`",
-            f"- Inputs: {run['inputs']}",
-            f"- Peers: {peers}",
-            f"- Targets: {counts}",
-            "",
-            *(["Where a peer wins:", "", *losses] if losses else ["No peer wins a row of this table."]),
-            "",
-            "| work | measure | figure | target | verdict | medians |",
-            "|---|---|--:|--:|---|---|",
-            *map(line, figures),
-        ]
-    )
+    workspaces = ", ".join(f"{f.work} {_number(f.value)}" for f in figures if f.measure == c_only.WORKSPACE)
+    return [
+        *_heading(run, figures),
+        f"- Peers: {peers}",
+        "",
+        *(["Where a peer wins:", "", *losses] if losses else ["No peer wins a row of this table."]),
+        "",
+        "| work | measure | figure | target | verdict | medians |",
+        "|---|---|--:|--:|---|---|",
+        *(line(figure) for figure in figures if figure.measure != c_only.WORKSPACE),
+        *(["", f"Peak workspace in MB: {workspaces}."] if workspaces else []),
+    ]
 
 
-def update_page(path: Path, text: str) -> None:
-    before, rest = path.read_text().split(BEGIN)
-    path.write_text(f"{before}{BEGIN}\n{text}\n{END}{rest.split(END)[1]}")
+def _growth(figure: Figure | None) -> str:
+    if figure is None:
+        return ""
+    value = f"**{_number(figure.value)}x**" if figure.verdict == "missed" else f"{_number(figure.value)}x"
+    return "; ".join(filter(None, (f"{value} {figure.work.partition(', ')[2]}", figure.note)))
+
+
+def _scaling(run: dict[str, Any], figures: list[Figure]) -> list[str]:
+    """A line for each operator, whose first input is its usual one."""
+    lines = ["| operator | time, usual input | time, worst other input | memory, worst input |", "|---|---|---|---|"]
+    for operator in dict.fromkeys(figure.work.partition(", ")[0] for figure in figures):
+        own = [figure for figure in figures if figure.work.startswith(operator)]
+        usual, *others = (figure for figure in own if figure.measure == scaling.TIME)
+        memory = [figure for figure in own if figure.measure == scaling.MEMORY]
+        worst = (max(some, key=lambda figure: figure.value, default=None) for some in (others, memory))
+        lines.append(f"| {' | '.join((operator, *map(_growth, (usual, *worst))))} |")
+    return [*_heading(run, figures), "", *lines]
+
+
+def tables(run: dict[str, Any], figures: list[Figure]) -> dict[str, str]:
+    """Those that have figures, by the name of their place in the page."""
+    scaled = [figure for figure in figures if figure.measure in (scaling.TIME, scaling.MEMORY)]
+    parts = (("results", _results, [f for f in figures if f not in scaled]), ("scaling", _scaling, scaled))
+    return {name: "\n".join(write(run, some)) for name, write, some in parts if some}
+
+
+def update_page(path: Path, name: str, text: str) -> None:
+    begin, end = (f"<!-- scripts/bench {name}: {mark} -->" for mark in ("begin", "end"))
+    before, rest = path.read_text().split(begin)
+    path.write_text(f"{before}{begin}\n{text}\n{end}{rest.split(end)[1]}")
 
 
 def draw(path: Path, run: dict[str, Any], figures: list[Figure]) -> None:

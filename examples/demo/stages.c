@@ -58,17 +58,11 @@ static stage attend_by_index(const scene *input)
 static stage pool_pillars(const scene *input)
 {
     const scan *cloud = &input->cloud;
-    const float *range = surround_grid.point_range;
-    lw_dynamic_voxelize_args cells = {
-        .size = sizeof cells,
-        .num_points = cloud->num_points,
-        .channels = cloud->columns,
-        .points = cloud->points,
-        .coors = allocate(cloud->num_points * 3, sizeof(int32_t)),
-        .voxel_size = {0.32f, 0.32f, range[5] - range[2]},
-    };
-    memcpy(cells.point_range, range, sizeof cells.point_range);
-    require(lw_dynamic_voxelize(NULL, &cells));
+    voxel_grid pillars = surround_grid;
+    pillars.voxel_size[0] = pillars.voxel_size[1] = 0.32f;
+    pillars.voxel_size[2] = pillars.point_range[5] - pillars.point_range[2];
+    const job cells = dynamic_voxelize_job(*cloud, &pillars);
+    cells.run(NULL, cells.args);
 
     const float *layer = random_values(&(rng){31}, (int64_t)POINT_CHANNELS * 3, LW_FLOAT32);
     float *feats = allocate(cloud->num_points * POINT_CHANNELS, sizeof *feats);
@@ -77,7 +71,7 @@ static stage pool_pillars(const scene *input)
             for (int axis = 0; axis < 3; axis++)
                 feats[point * POINT_CHANNELS + c] += layer[c * 3 + axis] * cloud->points[point * cloud->columns + axis];
 
-    const lw_group_points_args points = group_points_args(cells.coors, cloud->num_points, 3);
+    const lw_group_points_args points = group_points_args(cells.output, cloud->num_points, 3);
     stage result = {"dynamic_scatter", "points into pillars: max and its mask",
                     .work = scatter_job(points, feats, POINT_CHANNELS, LW_REDUCE_MAX, true, LW_FLOAT32)};
     const lw_dynamic_scatter_args *args = result.work.args;
