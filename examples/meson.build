@@ -1,10 +1,18 @@
 softmax_example = executable('softmax', 'softmax.c', dependencies: lanewise_dep)
 
-second_example = executable('second', 'encoder/main.c', encoder_sources, dependencies: [lanewise_dep, m_dep])
+second_example = executable('second', 'encoder/main.c', 'encoder/points.c', encoder_sources,
+  dependencies: [lanewise_dep, m_dep],
+)
 
 encoder_test = executable('encoder-test', 'encoder_test.c', 'demo/encoder_stage.c',
   link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc',
   dependencies: [jobs_dep, reference_dep],
+)
+
+readers_test = executable('readers-test', 'readers_test.c', 'encoder/points.c',
+  cjson_dep.found() ? rig_reader_sources : [],
+  c_args: cjson_dep.found() ? ['-DHAVE_CJSON'] : [],
+  dependencies: [jobs_dep, cjson_dep],
 )
 
 demo = executable('lanewise-demo',
@@ -22,6 +30,8 @@ demo = executable('lanewise-demo',
   install_rpath: ':'.join('$ORIGIN/..' / get_option('libdir'), get_option('prefix') / get_option('libdir')),
 )
 
+example_programs = [demo, softmax_example, second_example, encoder_test, readers_test]
+alias_target('example-programs', example_programs)
 if not meson.is_cross_build()
-  test('examples', find_program('test.sh'), args: [demo, softmax_example, second_example, encoder_test], timeout: 300)
+  test('examples', find_program('test.sh'), args: meson.current_build_dir(), depends: example_programs, timeout: 300)
 endif

@@ -1,6 +1,7 @@
 #include "files.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +18,9 @@ file_contents read_file(const char *path)
         fail("%s: this is %s, not a file", path, S_ISDIR(status.st_mode) ? "a directory" : "a pipe or a device");
     if (status.st_size == 0)
         fail("%s: the file is empty", path);
+    if (status.st_size > MAX_FILE_BYTES)
+        fail("%s: the file has %" PRId64 " bytes, but the limit is %d MiB", path, (int64_t)status.st_size,
+             MAX_FILE_BYTES >> 20);
 
     FILE *file = fopen(path, "rb");
     if (!file)
@@ -49,7 +53,11 @@ npy_matrix read_npy(const char *path, const char *descr)
         fail("%s: the array must have two axes, neither of them empty", path);
 
     const int64_t offset = PREAMBLE_BYTES + (uint8_t)file.data[8] + 256 * (uint8_t)file.data[9];
-    if ((file.bytes - offset) / ELEMENT_BYTES / cols < rows)
-        fail("%s: the file is truncated", path);
-    return (npy_matrix){duplicate(file.data + offset, rows * cols * ELEMENT_BYTES), rows, cols};
+    if (offset <= end - file.data || offset > file.bytes || file.data[offset - 1] != '\n')
+        fail("%s: the header does not end at its stated length", path);
+    const int64_t data_bytes = file.bytes - offset;
+    if (data_bytes / ELEMENT_BYTES / cols != rows || rows * cols * ELEMENT_BYTES != data_bytes)
+        fail("%s: the shape is (%" PRId64 ", %" PRId64 "), but %" PRId64 " bytes follow the header", path, rows, cols,
+             data_bytes);
+    return (npy_matrix){duplicate(file.data + offset, data_bytes), rows, cols};
 }

@@ -4,6 +4,9 @@
 
 #include <stdint.h>
 
+/* Millions of points. A larger file is more likely a whole recording, and is refused before it fills the memory. */
+enum { MAX_FILE_BYTES = 128 << 20 };
+
 typedef struct file_contents {
     const char *data; /* followed by a zero byte */
     int64_t bytes;    /* at least 1 */

@@ -14,7 +14,7 @@ typedef struct rig {
 /* Five narrow cameras and a wide one at the back, as on the car of nuScenes. */
 rig generate_rig(void);
 
-/* A JSON object whose "cameras" each have a 3x3 "cam2img" and a 4x4 "lidar2cam". Only the benchmark links this. */
+/* A JSON object whose "cameras" each have a 3x3 "cam2img" and a 4x4 "lidar2cam". Needs cJSON. */
 rig read_rig(const char *path);
 
 /* [anchors, POINTS_PER_ANCHOR, RIG_CAMERAS, 2]: points in a car-sized box around each of centres [anchors, 3]. */

@@ -1,21 +1,31 @@
 #include "rig.h"
 
 #include <cJSON.h>
+#include <math.h>
+#include <stdbool.h>
 
 #include "files.h"
 #include "support.h"
 
-static double matrix_entry(const char *path, const cJSON *camera, const char *name, int row, int col)
+static void read_matrix(const char *path, const cJSON *camera, const char *name, int side, double matrix[4][4])
 {
-    const cJSON *entry = cJSON_GetArrayItem(cJSON_GetArrayItem(cJSON_GetObjectItem(camera, name), row), col);
-    if (!cJSON_IsNumber(entry))
-        fail("%s: %s[%d][%d] of a camera is missing or not a number", path, name, row, col);
-    return cJSON_GetNumberValue(entry);
+    const cJSON *rows = cJSON_GetObjectItem(camera, name);
+    for (int row = 0; row < side; row++) {
+        const cJSON *entries = cJSON_GetArrayItem(rows, row);
+        if (cJSON_GetArraySize(rows) != side || cJSON_GetArraySize(entries) != side)
+            fail("%s: %s of a camera is missing or not %dx%d", path, name, side, side);
+        for (int col = 0; col < side; col++) {
+            matrix[row][col] = cJSON_GetNumberValue(cJSON_GetArrayItem(entries, col)); /* NaN if it is no number */
+            if (!isfinite((float)matrix[row][col]))
+                fail("%s: %s[%d][%d] of a camera is not a finite number", path, name, row, col);
+        }
+    }
 }
 
 rig read_rig(const char *path)
 {
-    cJSON *root = cJSON_Parse(read_file(path).data);
+    const file_contents file = read_file(path);
+    cJSON *root = cJSON_ParseWithLengthOpts(file.data, file.bytes + 1, NULL, true);
     if (!root)
         fail("%s: this is not valid JSON", path);
     const cJSON *cameras = cJSON_GetObjectItem(root, "cameras");
@@ -24,12 +34,13 @@ rig read_rig(const char *path)
 
     rig result = {0};
     for (int i = 0; i < RIG_CAMERAS; i++) {
-        const cJSON *camera = cJSON_GetArrayItem(cameras, i);
+        double cam2img[4][4], lidar2cam[4][4];
+        read_matrix(path, cJSON_GetArrayItem(cameras, i), "cam2img", 3, cam2img);
+        read_matrix(path, cJSON_GetArrayItem(cameras, i), "lidar2cam", 4, lidar2cam);
         for (int row = 0; row < 3; row++)
             for (int col = 0; col < 4; col++)
                 for (int k = 0; k < 3; k++)
-                    result.projection[i][row][col] +=
-                        matrix_entry(path, camera, "cam2img", row, k) * matrix_entry(path, camera, "lidar2cam", k, col);
+                    result.projection[i][row][col] += cam2img[row][k] * lidar2cam[k][col];
     }
     cJSON_Delete(root);
     return result;

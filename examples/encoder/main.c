@@ -1,14 +1,13 @@
 /* The SECOND encoder on a KITTI scan (float32 rows of x, y, z, intensity), with seeded weights, on one thread.
- *     cc -O2 main.c encoder.c model.c $(pkg-config --cflags --libs lanewise) -lm -o second && ./second SCAN.bin */
-#include <errno.h>
+ *     cc -O2 *.c $(pkg-config --cflags --libs lanewise) -lm -o second && ./second SCAN.bin */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 
 #include "encoder.h"
+#include "points.h"
 
 enum { FRAMES = 5 };
 
@@ -24,24 +23,6 @@ static void check(lw_status status)
         fail("encoder", status == LW_ERROR_MEMORY ? "out of memory" : lw_last_error());
 }
 
-static float *read_points(const char *path, int64_t *num_points)
-{
-    const long row_bytes = second_model.columns * (long)sizeof(float);
-    FILE *file = fopen(path, "rb");
-    if (!file || (fgetc(file) == EOF && ferror(file)) || fseek(file, 0, SEEK_END) != 0)
-        fail(path, strerror(errno));
-    const long bytes = ftell(file);
-    if (bytes <= 0 || bytes % row_bytes != 0)
-        fail(path, "a scan is one or more rows of four float32 values");
-    float *points = malloc(bytes);
-    check(points ? LW_OK : LW_ERROR_MEMORY);
-    if (fseek(file, 0, SEEK_SET) != 0 || fread(points, bytes, 1, file) != 1)
-        fail(path, "could not be read to its end");
-    fclose(file);
-    *num_points = bytes / row_bytes;
-    return points;
-}
-
 static double now_ms(void)
 {
     struct timespec time;
@@ -54,7 +35,10 @@ int main(int argc, char **argv)
     if (argc != 2)
         fail("usage", "second SCAN.bin");
     int64_t num_points = 0;
-    float *points = read_points(argv[1], &num_points);
+    float *points = NULL;
+    const char *error = read_points(argv[1], &points, &num_points);
+    if (error)
+        fail(argv[1], error);
 
     encoder_parameters parameters[ENCODER_MAX_LAYERS];
     float *checkpoint = encoder_seed_parameters(&second_model, 1, parameters);
