@@ -33,8 +33,11 @@ void draw_fields(const field *fields)
     /* Most sizes are far below the usual limit, which keeps trials short. */
     static const int shifts[] = {5, 3, 2, 0};
     for (const field *f = fields; f->name; f++) {
-        const int64_t low = clamped(f, 0), high = trial.large && f->usual == USUAL_ROWS ? LARGE_ROWS : f->usual;
-        set(f, low + draw(0, (high - low) >> (high > FEW_VALUES ? DRAW_FROM(shifts) : 0)));
+        const int64_t low = clamped(f, 0);
+        if (trial.large && f->usual == USUAL_ROWS)
+            set(f, draw(LARGE_ROWS / 2, LARGE_ROWS) >> draw(0, 2));
+        else
+            set(f, low + draw(0, (f->usual - low) >> (f->usual > FEW_VALUES ? DRAW_FROM(shifts) : 0)));
     }
 }
 

@@ -69,6 +69,8 @@ void *output(lw_dtype dtype, int64_t rows, int64_t cols, int64_t stride, int fla
 void *opaque_input(const void *from, int64_t bytes, int64_t header_bytes, int flags);
 void *opaque_output(int64_t bytes);
 
+void *allocate(int64_t bytes); /* for the caller to free() */
+
 /* a * b for counts, or INT64_MAX if that overflows. */
 int64_t times(int64_t a, int64_t b);
 
@@ -86,8 +88,8 @@ __attribute__((noreturn, format(printf, 1, 2))) void finding(const char *format,
 void require(bool condition);
 
 /* Each of `count` elements must lie from `low` to `high`, or the call be refused. */
-void require_indices(const void *array, lw_index_type type, int64_t count, int64_t low, int64_t high);
-void require_offsets(const void *array, lw_index_type type, int64_t count, int64_t high); /* never falling, too */
+void require_indices(const void *list, lw_index_type type, int64_t count, int64_t low, int64_t high);
+void require_offsets(const void *list, lw_index_type type, int64_t count, int64_t high); /* never falling, too */
 
 /* For a call that only prepares or inspects another. */
 void succeed(lw_status status);

@@ -44,7 +44,6 @@ bool break_field(const field *fields); /* false if the one it picked has no ille
 void print_fields(const field *fields);
 
 /* arrays.c */
-void *allocate(int64_t bytes);
 void *duplicate(const void *from, int64_t bytes);
 void *new_opaque(int64_t bytes, int flags);
 array *array_at(const void *address); /* the one whose allocation holds it */

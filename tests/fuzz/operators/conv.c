@@ -93,7 +93,7 @@ static void pack(int flags)
     succeed(lw_pack_weight_size(context, &packing, &packing.packed_weight_bytes));
     if (!afford(packing.packed_weight_bytes / 4))
         return;
-    packing.packed_weight = malloc((size_t)packing.packed_weight_bytes);
+    packing.packed_weight = allocate(packing.packed_weight_bytes);
     succeed(lw_pack_weight(context, &packing));
     args.packed_weight = opaque_input(packing.packed_weight, packing.packed_weight_bytes, PACKED_HEADER_BYTES, flags);
     args.packed_weight_bytes = packing.packed_weight_bytes;

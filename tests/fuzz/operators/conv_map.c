@@ -53,9 +53,9 @@ static void judge(void)
 
     lists.map_bytes = info.map_bytes;
     succeed(lw_conv_map_export_workspace_size(NULL, &lists, &lists.workspace_bytes));
-    lists.workspace = malloc((size_t)lists.workspace_bytes);
-    lists.outidx_offset = malloc((size_t)info.num_pairs * sizeof(int64_t));
-    lists.valid_indices = malloc((size_t)info.num_pairs * sizeof(int64_t));
+    lists.workspace = allocate(lists.workspace_bytes);
+    lists.outidx_offset = allocate(info.num_pairs * 8);
+    lists.valid_indices = allocate(info.num_pairs * 8);
     want.outidx_offset.dtype = want.valid_indices.dtype = REF_INT64;
     succeed(lw_conv_map_export(NULL, &lists));
     compare_values("outidx_offset", lists.outidx_offset, 0, want.outidx_offset);

@@ -146,7 +146,7 @@ bool geometry_is_valid(void)
 static void *allocate_for(lw_status query, const int64_t *bytes)
 {
     succeed(query);
-    return malloc((size_t)*bytes);
+    return allocate(*bytes);
 }
 
 /* If the geometry that is drawn is no good, the layer is one without rows. */
