@@ -1,3 +1,6 @@
+#include <stdlib.h>
+#include <unistd.h>
+
 #include "groups.h"
 #include "harness/layers.h"
 
@@ -147,6 +150,36 @@ static void one_site_repeated(void)
     for (lw_conv_kind kind = LW_CONV_SUBMANIFOLD; kind <= LW_CONV_TRANSPOSED; kind++) {
         lw_conv_map_args args = make(any_variant(), cube(kind, 2, 1), 5003);
         check(&op, &args);
+    }
+}
+
+/* One site repeated, and two lines under a wide dilation. A search that walks over the keys between two taps for each
+ * row takes 10^11 steps or more on either. */
+static void many_keys_between_taps(void)
+{
+    enum { ROWS = 1 << 20, HANG_SECONDS = 30 };
+    for (int64_t step = 0; step <= 1; step++) {
+        lw_conv_map_args args = cube(LW_CONV_SUBMANIFOLD, 2, ROWS);
+        int32_t(*rows)[3] = calloc(ROWS, sizeof *rows);
+        for (int64_t row = 0; row < ROWS; row++) {
+            rows[row][1] = (int32_t)(row / (ROWS / 2) * step);
+            rows[row][2] = (int32_t)(row % (ROWS / 2) * step);
+        }
+        args.num_inputs = ROWS;
+        args.indices = rows;
+        args.dilation[1] = step ? ROWS / 4 : 1;
+        assert_int_equal(lw_conv_map_size(&args, &args.map_bytes), LW_OK);
+        assert_int_equal(workspace_size(NULL, &args, &args.workspace_bytes), LW_OK);
+        args.map = malloc((size_t)args.map_bytes);
+        args.workspace = malloc((size_t)args.workspace_bytes);
+        alarm(HANG_SECONDS);
+        const lw_status status = call(NULL, &args);
+        alarm(0);
+        assert_int_equal(status, LW_OK);
+        assert_int_equal(info_of(&args).num_pairs, step ? 4 * ROWS : ROWS);
+        free(args.workspace);
+        free(args.map);
+        free(rows);
     }
 }
 
@@ -343,6 +376,7 @@ const test_case conv_map_tests[] = {
     TEST(sorted_rows),
     TEST(vast_grids),
     TEST(one_site_repeated),
+    TEST(many_keys_between_taps),
     TEST(known_neighbours),
     TEST(offsets_past_int32),
     TEST(threads),

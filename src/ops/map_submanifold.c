@@ -27,19 +27,19 @@ static int64_t key_offset(const lw_map_plan *plan, int64_t tap)
     return offset;
 }
 
-/* Each tap's pairs go to a region of their own, with both ends as ranks, and their count to tap_starts. */
+/* Each tap's pairs go to a region of their own, with both ends as ranks, and their count to tap_starts. Several taps
+ * must want consecutive keys, none of which repeats. */
 LW_INLINE void search_taps(const lw_map_plan *plan, int64_t first_tap, int taps)
 {
     const int64_t *keys = plan->inputs.keys;
     const int64_t rows = plan->args.num_inputs, offset = key_offset(plan, first_tap);
-    const int64_t spacing = plan->args.dilation[plan->args.ndim - 1];
     lw_pair *next[LINE_TAPS];
     for (int t = 0; t < taps; t++)
         next[t] = plan->map.pairs + (first_tap + t) * rows;
 
     int64_t cursor = 0;
     for (int32_t rank = 0; rank < rows; rank++) {
-        int64_t wanted = keys[rank] + offset;
+        const int64_t wanted = keys[rank] + offset;
         do {
             int behind = 0;
             for (int i = 0; i < CURSOR_STEP; i++)
@@ -49,12 +49,7 @@ LW_INLINE void search_taps(const lw_map_plan *plan, int64_t first_tap, int taps)
 
         int64_t found = cursor;
         for (int t = 0; t < taps; t++) {
-            if (t) {
-                wanted += spacing;
-                while (keys[found] < wanted)
-                    found++;
-            }
-            const bool hit = keys[found] == wanted;
+            const bool hit = keys[found] == wanted + t;
             *next[t] = (lw_pair){(int32_t)found, rank};
             next[t] += hit;
             found += hit;
@@ -72,7 +67,10 @@ static void search_piece(const void *shared, int64_t piece, int32_t slot)
     const int64_t line = piece / all->pieces_per_line * line_taps,
                   first = line + piece % all->pieces_per_line * LINE_TAPS;
     const int64_t end = lw_min(lw_min(first + LINE_TAPS, line + line_taps), all->taps);
-    if (end - first == LINE_TAPS)
+    /* Repeats or a dilation can put any number of keys between two taps, so each then needs a cursor of its own. */
+    const bool adjacent =
+        !all->plan->map.info.num_duplicates && all->plan->args.dilation[all->plan->args.ndim - 1] == 1;
+    if (adjacent && end - first == LINE_TAPS)
         search_taps(all->plan, first, LINE_TAPS);
     else
         for (int64_t tap = first; tap < end; tap++)
