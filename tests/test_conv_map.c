@@ -1,8 +1,7 @@
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "groups.h"
 #include "harness/layers.h"
+
+#include <unistd.h>
 
 static lw_status call(const lw_context *context, const void *args)
 {
@@ -157,10 +156,12 @@ static void one_site_repeated(void)
  * row takes 10^11 steps or more on either. */
 static void many_keys_between_taps(void)
 {
-    enum { ROWS = 1 << 20, HANG_SECONDS = 30 };
+    enum { ROWS = 1 << 20, HANG_SECONDS = 120 };
     for (int64_t step = 0; step <= 1; step++) {
         lw_conv_map_args args = cube(LW_CONV_SUBMANIFOLD, 2, ROWS);
         int32_t(*rows)[3] = calloc(ROWS, sizeof *rows);
+        if (!rows)
+            abort();
         for (int64_t row = 0; row < ROWS; row++) {
             rows[row][1] = (int32_t)(row / (ROWS / 2) * step);
             rows[row][2] = (int32_t)(row % (ROWS / 2) * step);

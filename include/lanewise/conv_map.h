@@ -55,8 +55,9 @@ typedef struct lw_conv_map_args {
 LW_API lw_status lw_conv_map(const lw_context *context, const lw_conv_map_args *args);
 LW_API lw_status lw_conv_map_workspace_size(const lw_context *context, const lw_conv_map_args *args, int64_t *bytes);
 
-/* The room that building needs, from the sizes alone: about 8 bytes for each tap that each row can reach, and the
- * output coordinates. The finished map takes only the first lw_conv_map_info.map_bytes of it. */
+/* The room that building needs, from the sizes alone: about 8 bytes for each tap that each row can reach, and for each
+ * possible output its coordinates and half a bit a tap. The finished map takes only the first
+ * lw_conv_map_info.map_bytes of it. */
 LW_API lw_status lw_conv_map_size(const lw_conv_map_args *args, int64_t *bytes);
 
 /* The output grid's first ndim sizes, without building a map. */

@@ -20,11 +20,11 @@ sanitized() {
 
 step_asan-gcc() {
     local directory=build/check/asan-gcc
-    need_toolchain libcmocka-dev
+    need_toolchain libcmocka-dev libcjson-dev
     instrument "$directory" '' -Db_sanitize=address,undefined -Dexamples=enabled -Dopenmp=enabled
-    build "$directory"
+    build "$directory" tests/lanewise-tests example-programs
     quietly sanitized "$directory/tests/lanewise-tests"
-    quietly sanitized examples/test.sh "$directory"/examples/{lanewise-demo,softmax,second,encoder-test}
+    quietly sanitized examples/test.sh "$directory"/examples
 }
 
 # The tests and the fuzzer share a build.
