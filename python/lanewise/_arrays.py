@@ -102,6 +102,8 @@ class Checks:
 
     def like(self, name: str, value: ArrayLike, shape: Pattern, other_name: str, other: Typed) -> Array:
         """Values that must have another argument's type."""
+        if type(value) is np.ndarray and value.dtype == other.dtype:
+            return self.shaped(name, value, shape)
         dtype = native(other.dtype)
         array = self.values(name, value, None, FLOATS if dtype in FLOATS else NUMBERS)
         if native(array.dtype) != dtype:
