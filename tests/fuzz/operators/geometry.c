@@ -158,6 +158,8 @@ void draw_layer(void)
     if (draw(0, 3) == 3)
         stretch_fields(geometry_fields);
     build_geometry();
+    if (!arrays_are_real())
+        afford(INT64_MAX); /* indices that overflow say nothing about the layer's own call */
     if (!arrays_are_real() || !geometry_is_valid())
         geometry = (lw_conv_map_args){.size = sizeof geometry, .ndim = 1, .spatial_shape = {1}, .kernel_size = {1}};
 
