@@ -172,14 +172,14 @@ static void check_pools(const test_operator *op, void *args, const test_pool *po
     }
 }
 
-static void check_crowds(const test_operator *op, const void *args)
+static void check_crowds(const test_operator *op, const void *args, unsigned callers)
 {
     void *outputs[COUNT(expectations)];
     for (size_t i = 0; i < num_expectations; i++)
         outputs[i] = expectations[i].got;
     for (lw_isa isa = LW_ISA_GENERIC; lw_isa_name(isa); isa++)
         if (isa_under_test(isa))
-            check_crowd(op, args, isa, outputs, num_expectations);
+            check_crowd(op, args, isa, callers, outputs, num_expectations);
 }
 
 void check(const test_operator *op, void *args)
@@ -200,11 +200,11 @@ void check_on_pools(const test_operator *op, void *args)
 
 void check_threaded(const test_operator *op, void *args)
 {
-    /* These calls are large, so one crowd for each operator will do. */
+    /* These calls are large, so one small crowd for each operator will do. */
     static const test_operator *crowded;
     check_pools(op, args, all_pools, COUNT(all_pools), MUST_USE_POOL);
     if (crowded != op)
-        check_crowds(op, args);
+        check_crowds(op, args, 3);
     crowded = op;
     reset_case();
 }
@@ -238,7 +238,7 @@ void check_conventions(const test_operator *op, void *args)
 {
     const test_pool pool = {.threads = 64};
     check_pools(op, args, &pool, 1, MUST_NOT_USE_POOL);
-    check_crowds(op, args);
+    check_crowds(op, args, MAX_THREADS_AT_ONCE);
 
     const int64_t bytes = give_workspace(op, NULL, args);
     check_struct_sizes(op, args);

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-enum { CALLERS = 8, MAX_OUTPUTS = 16 };
+enum { MAX_OUTPUTS = 16 };
 
 typedef struct caller {
     uint64_t args[MAX_ARGS_WORDS];
@@ -48,15 +48,16 @@ static void call_at_once(const test_operator *op, const lw_context *context, cal
     pthread_barrier_destroy(&all.start_line);
 }
 
-void check_crowd(const test_operator *op, const void *args, lw_isa isa, void *const *outputs, size_t num_outputs)
+void check_crowd(const test_operator *op, const void *args, lw_isa isa, unsigned count, void *const *outputs,
+                 size_t num_outputs)
 {
     test_pool pool = {.threads = 2, .concurrent = true};
     lw_context *context = pool_context(isa, &pool);
     int64_t bytes = 0;
     assert_true(!op->workspace_size || op->workspace_size(context, args, &bytes) == LW_OK);
-    assert_true(num_outputs <= MAX_OUTPUTS);
+    assert_true(count <= MAX_THREADS_AT_ONCE && num_outputs <= MAX_OUTPUTS);
 
-    caller callers[1 + CALLERS] = {0}, *const end = callers + COUNT(callers), *const lone = callers;
+    caller callers[1 + MAX_THREADS_AT_ONCE] = {0}, *const end = callers + 1 + count, *const lone = callers;
     for (caller *c = callers; c < end; c++) {
         memcpy(c->args, args, *(const uint64_t *)args);
         for (size_t i = 0; i < num_outputs; i++)
@@ -65,7 +66,7 @@ void check_crowd(const test_operator *op, const void *args, lw_isa isa, void *co
             set_workspace(op, c->args, c->workspace = malloc((size_t)bytes + 1), bytes);
     }
     call_at_once(op, context, lone, 1);
-    call_at_once(op, context, lone + 1, CALLERS);
+    call_at_once(op, context, lone + 1, count);
     lw_context_destroy(context);
 
     bool same = true;
@@ -78,6 +79,6 @@ void check_crowd(const test_operator *op, const void *args, lw_isa isa, void *co
         free(c->workspace);
     }
     if (!same)
-        fail_msg("%s on %s: one of %d callers did not get what a lone one did", op->name, lw_isa_name(isa), CALLERS);
+        fail_msg("%s on %s: one of %u callers did not get what a lone one did", op->name, lw_isa_name(isa), count);
     assert_buffers_unchanged();
 }

@@ -117,7 +117,7 @@ void check(const test_operator *op, void *args);
 /* Also on 2, 3 and 7 threads: the pool must be used, and the outputs must not differ by a bit. */
 void check_on_pools(const test_operator *op, void *args);
 
-/* Also from many threads at once, with small stacks, on one context. So `call` may not use the harness. */
+/* Also from several threads at once, with small stacks, on one context. So `call` may not use the harness. */
 void check_threaded(const test_operator *op, void *args);
 
 /* Also, for a small call: it stays off the pool, many threads may make it at once, its struct may be shorter or longer,

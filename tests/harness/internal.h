@@ -35,6 +35,8 @@ void assert_buffers_unchanged(void);
 void release_buffers(void);
 
 /* pool.c */
+enum { MAX_THREADS_AT_ONCE = 16 };
+
 typedef struct test_pool {
     int32_t threads;
     bool concurrent; /* a thread for each task; otherwise the caller runs them, last to first */
@@ -45,9 +47,10 @@ typedef struct test_pool {
 lw_context *pool_context(lw_isa isa, test_pool *pool);
 void run_on_small_stacks(lw_task_fn task, void *data, size_t count); /* a thread for each task, all at once */
 
-/* crowd.c. Many threads make one call at once on one context, each with its own workspace and its own copy of the
+/* crowd.c. `count` threads make one call at once on one context, each with its own workspace and its own copy of the
  * arrays that hold `outputs`. All must get what a lone caller gets. */
-void check_crowd(const test_operator *op, const void *args, lw_isa isa, void *const *outputs, size_t num_outputs);
+void check_crowd(const test_operator *op, const void *args, lw_isa isa, unsigned count, void *const *outputs,
+                 size_t num_outputs);
 
 /* check.c */
 void set_workspace(const test_operator *op, void *args, void *workspace, int64_t bytes);
