@@ -4,22 +4,13 @@
 
 #include "../fuzz.h"
 
-#define FUZZ_OPERATORS(X)                                                                                           \
-    X(context)                                                                                                      \
-    X(ger)                                                                                                          \
-    X(softmax)                                                                                                      \
-    X(softmax_backward)                                                                                             \
-    X(group_points)                                                                                                 \
-    X(scatter)                                                                                                      \
-    X(scatter_backward)                                                                                             \
-    X(aggregation)                                                                                                  \
-    X(aggregation_backward)                                                                                         \
-    X(im2col)                                                                                                       \
-    X(conv_map)                                                                                                     \
-    X(map_info)                                                                                                     \
-    X(map_export)                                                                                                   \
-    X(pack_weight) X(conv) X(conv_backward) X(pool) X(pool_backward) X(dense) X(dense_backward) X(dynamic_voxelize) \
-        X(voxelize)
+// clang-format off
+#define FUZZ_OPERATORS(X)                                                                                  \
+    X(context) X(ger) X(softmax) X(softmax_backward) X(group_points) X(scatter) X(scatter_backward)        \
+    X(aggregation) X(aggregation_backward) X(im2col) X(conv_map) X(map_info) X(map_export) X(pack_weight)  \
+    X(conv) X(conv_backward) X(pool) X(pool_backward) X(dense) X(dense_backward) X(dynamic_voxelize)       \
+    X(voxelize)
+// clang-format on
 
 #define DECLARE_OPERATOR(name) extern const fuzz_operator fuzz_##name;
 FUZZ_OPERATORS(DECLARE_OPERATOR)
