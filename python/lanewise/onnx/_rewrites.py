@@ -60,7 +60,7 @@ def declare_maps(graph: ir.Graph) -> None:
             node.outputs[0].type, node.outputs[0].shape = ir.TensorType(ir.DataType.UINT8), ir.Shape([None])
         elif node.domain == DOMAIN and node.op_type in _MAP_INPUT:
             kernel_map = node.inputs[_MAP_INPUT[node.op_type]]
-            source = kernel_map and kernel_map.producer()
+            source = None if kernel_map is None else kernel_map.producer()
             if source is None or source.op_type != "ConvMap":
                 raise ValueError(
                     "export: a layer reads a kernel map that was built before the model was called, but a file cannot "
@@ -85,6 +85,7 @@ def widen_bfloat16(graph: ir.Graph) -> None:
             node.replace_input_with(place, before.outputs[0])
         for value in node.outputs:
             if value.dtype == narrow:
+                # The cast takes the name, which may be that of a graph's output.
                 name, value.name, value.type = str(value.name), f"{value.name}.wide", ir.TensorType(wide)
                 after = cast(value, narrow, name)
                 value.replace_all_uses_with(after.outputs[0], replace_graph_outputs=True)

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch._library.custom_ops import CustomOpDef
 
 from .._arrays import BFLOAT16, Array
 from .._runtime import rejoin_pool, using_threads
+
+if TYPE_CHECKING:
+    from torch._library.custom_ops import CustomOpDef
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
@@ -72,7 +74,7 @@ def _tensor(array: Array | None) -> Tensor:
     return torch.from_numpy(array)
 
 
-def operator(schema: str) -> Callable[[Callable[..., Any]], CustomOpDef]:
+def operator(schema: str) -> Callable[[Callable[..., Any]], "CustomOpDef"]:
     """Registers a function in `torch.ops.lanewise`. It takes and returns arrays, and runs on PyTorch's threads.
 
     Exported programs store the schema, so it is spelled out: what PyTorch infers varies with its version.
@@ -80,7 +82,7 @@ def operator(schema: str) -> Callable[[Callable[..., Any]], CustomOpDef]:
     op, _, rest = schema.partition("(")
     names = re.findall(r"(\w+)[,)]", rest.partition("->")[0])
 
-    def register(body: Callable[..., Any]) -> CustomOpDef:
+    def register(body: Callable[..., Any]) -> "CustomOpDef":
         def run(*values: Any) -> Any:
             arguments = [
                 _array(op, name, value) if isinstance(value, Tensor) else value

@@ -23,7 +23,7 @@ def open_session(path, optimized=""):
 
 
 def replay(path):
-    """Each NAME.N.npz beside NAME.onnx holds inputs and PyTorch's outputs, under their names in the file, and `tolerance`."""
+    """Each NAME.N.npz beside NAME.onnx holds `tolerance`, and inputs and PyTorch's outputs under the file's names."""
     session = open_session(path)
     cases = sorted(path.parent.glob(f"{path.stem}.*.npz"))
     assert cases

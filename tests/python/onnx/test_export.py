@@ -1,6 +1,7 @@
 """Models exported on one input give PyTorch's results on others."""
 
 import copy
+import functools
 import os
 import runpy
 import sys
@@ -13,12 +14,21 @@ import pytest
 import torch
 from exported import open_session, replay
 from torch import nn
+from torch.onnx._internal._lazy_import import onnxscript_apis
 
 import lanewise.onnx
 import lanewise.torch as lt
 from lanewise.torch import spconv
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "python"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def parse_once():
+    """Each export would parse the source of onnxscript's 500 translations again, which is a third of a small one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(onnxscript_apis, "get_torchlib_ops", functools.cache(onnxscript_apis.get_torchlib_ops))
+        yield
 
 
 @pytest.fixture(autouse=True)

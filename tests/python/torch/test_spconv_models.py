@@ -8,7 +8,6 @@ import runpy
 import socket
 import sys
 from pathlib import Path
-from unittest import mock
 
 import pytest
 import torch
@@ -198,9 +197,15 @@ def test_forked_workers_after_a_threaded_parent():
     assert_close(list(loader), expected, rtol=0, atol=0)
 
 
-@mock.patch.dict(sys.modules)
-def test_the_alias_serves_what_frameworks_import():
+@pytest.fixture
+def alias():
     lanewise.torch.patch("spconv")
+    yield
+    for name in [name for name in sys.modules if name.partition(".")[0] == "spconv"]:
+        del sys.modules[name]
+
+
+def test_the_alias_serves_what_frameworks_import(alias):
     lanewise.torch.patch("spconv")
     import spconv.constants
     import spconv.pytorch.conv
