@@ -313,6 +313,23 @@ static ref_array forward_reference(const void *args)
     return ref_deformable_aggregation(args);
 }
 
+/* Clang's UBSan reports an offset from NULL, even one of 0. */
+static void backward_takes_null_for_empty_arrays(void)
+{
+    for (int i = 0; i < 2; i++) {
+        backward_args args = make_backward(make(PLAIN, i ? sizes(8, 2, 0) : sizes(0, 0, 2)), 0);
+        args.grad_out = args.weights = NULL;
+        if (i) {
+            args.batch_size = 1;
+            args.features = new_input(PLAIN, args.pixels, args.channels, 0);
+            args.grad_features = new_output(LW_FLOAT32, args.pixels, args.channels, 0);
+        } else {
+            args.grad_location = new_output(LW_FLOAT32, 16, 2, 0);
+        }
+        check(&backward_op, &args);
+    }
+}
+
 static void backward_finite_differences(void)
 {
     const aggregation_args forward = make(PLAIN, sizes(4, 2, 2));
@@ -373,6 +390,7 @@ const test_case aggregation_tests[] = {
     TEST(refusals),
     TEST(backward_every_width_and_grouping),
     TEST(backward_odd_shapes),
+    TEST(backward_takes_null_for_empty_arrays),
     TEST(backward_finite_differences),
     TEST(backward_threads),
     TEST(backward_refusals),

@@ -76,6 +76,16 @@ static void odd_shapes(void)
     }
 }
 
+/* Clang's UBSan reports an offset from NULL, even one of 0. */
+static void no_points_may_be_null(void)
+{
+    for (int reduce = 0; reduce <= MAX_WITH_MASK; reduce++) {
+        lw_dynamic_scatter_args args = make(any_variant(), 0, 3, 70, reduce);
+        args.feats = args.argsort = NULL;
+        check(&op, &args);
+    }
+}
+
 static void check_known_max(value_list feats, value_list prefix_sum, value_list argsort, value_list max,
                             value_list mask)
 {
@@ -315,6 +325,7 @@ static void backward_refusals(void)
 const test_case scatter_tests[] = {
     TEST(every_width),
     TEST(odd_shapes),
+    TEST(no_points_may_be_null),
     TEST(known_maxima),
     TEST(known_mean),
     TEST(halves_accumulate_in_fp32),

@@ -91,10 +91,11 @@ LW_INLINE int32_t lw_dtype_bytes(lw_dtype dtype)
     return dtype == LW_FLOAT32 || dtype == LW_INT32 ? 4 : 2;
 }
 
-/* &base[elements] for an array whose type is known at run time. Like strchr, it leaves const to the caller. */
+/* &base[elements] for an array whose type is known at run time. Like strchr, it leaves const to the caller.
+ * It adds integers, because an empty array may be NULL and have any stride. */
 LW_INLINE void *lw_at(const void *base, int64_t elements, lw_dtype dtype)
 {
-    return (char *)base + elements * lw_dtype_bytes(dtype);
+    return (void *)((uintptr_t)base + (uintptr_t)elements * (uintptr_t)lw_dtype_bytes(dtype));
 }
 
 /* A hint only: it never faults, so the address may lie outside the buffer. */

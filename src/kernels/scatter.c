@@ -35,12 +35,13 @@ LW_INLINE void mark_maxima(const lw_reduce_job *job, int64_t begin, int64_t end,
 
 LW_INLINE void reduce_rows(const lw_reduce_job *job, bool is_max, int64_t begin, int64_t end, vec *result, span s)
 {
-    const elem *columns = (const elem *)job->rows + s.first;
+    const int64_t first = s.first;
     const int32_t *members = job->groups.members;
     s.first = 0;
     FOR_EACH_VEC(v, s)
         result[v] = vec_set(is_max && begin < end ? -__builtin_inff() : 0);
     for (int64_t i = begin; i < end; i++) {
+        const elem *columns = (const elem *)job->rows + first; /* without members, `rows` may be NULL */
         const int64_t ahead = members[lw_min(i + LOOKAHEAD_ROWS, job->groups.num_members - 1)];
         span_prefetch(columns + ahead * job->rows_stride, 0, sizeof(elem), s);
         const elem *row = columns + members[i] * job->rows_stride;
