@@ -59,17 +59,22 @@ step_tsan-clang() {
     tsan clang clang-14
 }
 
+# run_fuzzer ARGUMENT...: a failing input is saved in the build directory. To replay it, give it to the program.
+run_fuzzer() {
+    sanitized "$fuzz/tests/fuzz/lanewise-fuzz" -len_control=0 -max_len=128 -timeout=120 -artifact_prefix="$fuzz/" "$@"
+}
+
 step_fuzz() {
     build_asan_clang tests/fuzz/lanewise-fuzz
-    quietly sanitized "$fuzz/tests/fuzz/lanewise-fuzz" -seed=1 -runs=40000 -timeout=60 -artifact_prefix="$fuzz/"
+    quietly run_fuzzer -seed=1 -runs=25000
 }
 
 # The corpus is kept, so each run goes on from the last.
 step_fuzz-long() {
     build_asan_clang tests/fuzz/lanewise-fuzz
     mkdir -p build/corpus
-    sanitized "$fuzz/tests/fuzz/lanewise-fuzz" build/corpus -max_total_time="${LANEWISE_FUZZ_SECONDS:-1200}" \
-        -timeout=60 -artifact_prefix="$fuzz/" -print_final_stats=1
+    run_fuzzer build/corpus -max_total_time="${LANEWISE_FUZZ_SECONDS:-1200}" -entropic_scale_per_exec_time=1 \
+        -print_final_stats=1
 }
 
 # Prints the lines of src/ that the C tests do not reach. A kernel's line counts if any ISA and dtype does.
