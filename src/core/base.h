@@ -12,17 +12,17 @@
 _Static_assert(sizeof(void *) == 8, "lanewise needs a 64-bit target");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "lanewise needs a little-endian target");
 
-/* A kernel that is inlined, unrolled and then instrumented takes minutes to compile, so a sanitizer's build leaves
- * both to the compiler. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define LW_SANITIZED
+/* Inlining and unrolling are forced only where they are optimized afterwards. Otherwise each copy keeps variables of
+ * its own, which overflow a small stack, and a sanitizer takes minutes over them. */
+#if !defined(__OPTIMIZE__) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define LW_DEBUG_BUILD
 #elif defined(__has_feature)
 #if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define LW_SANITIZED
+#define LW_DEBUG_BUILD
 #endif
 #endif
 
-#ifdef LW_SANITIZED
+#ifdef LW_DEBUG_BUILD
 #define LW_INLINE static inline
 #else
 #define LW_INLINE static inline __attribute__((always_inline))

@@ -38,7 +38,7 @@ LW_INLINE span partial_span(int64_t first, int64_t lanes)
             function(__VA_ARGS__, partial_span(cols_ & -8, cols_));                            \
     } while (0)
 
-#if defined(LW_SANITIZED)
+#if defined(LW_DEBUG_BUILD)
 #define LW_UNROLL
 #elif defined(__clang__)
 #define LW_UNROLL _Pragma("clang loop unroll(full)")
