@@ -330,6 +330,23 @@ static void backward_takes_null_for_empty_arrays(void)
     }
 }
 
+static void backward_workspace_of_vast_anchors(void)
+{
+    float unused;
+    backward_args args = {.size = sizeof args,
+                          .pixels = LW_MAX_ROWS,
+                          .anchors = 1,
+                          .points = LW_MAX_ROWS,
+                          .cameras = LW_MAX_ROWS,
+                          .grad_features = &unused};
+    int64_t bytes = -1;
+    assert_int_equal(lw_deformable_aggregation_backward_workspace_size(NULL, &args, &bytes), LW_OK);
+    assert_in_range(bytes, 0, 1 << 16);
+    args.batch_size = 1;
+    assert_int_equal(lw_deformable_aggregation_backward_workspace_size(NULL, &args, &bytes), LW_ERROR_LIMIT);
+    assert_error_names("workspace");
+}
+
 static void backward_finite_differences(void)
 {
     const aggregation_args forward = make(PLAIN, sizes(4, 2, 2));
@@ -391,6 +408,7 @@ const test_case aggregation_tests[] = {
     TEST(backward_every_width_and_grouping),
     TEST(backward_odd_shapes),
     TEST(backward_takes_null_for_empty_arrays),
+    TEST(backward_workspace_of_vast_anchors),
     TEST(backward_finite_differences),
     TEST(backward_threads),
     TEST(backward_refusals),

@@ -302,6 +302,7 @@ static void wrong_packed_weights(void)
     const lw_sparse_conv_args plain = make_small(0);
     lw_sparse_conv_args args = with_packed_weight(NULL, plain);
     refuse_damaged(MEMBER(args, packed_weight), MEMBER(args, packed_weight_bytes), 48);
+    refuse_value(MEMBER(args, packed_weight_bytes), 8, LW_ERROR_ARGUMENT);
     refuse_pointer(MEMBER(args, packed_weight), layer.map);
     refuse_pointer(MEMBER(args, weight), plain.weight);
     refuse_pointer(MEMBER(args, out), args.packed_weight);

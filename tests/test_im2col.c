@@ -62,6 +62,15 @@ static void odd_shapes(void)
     }
 }
 
+/* From 32 MiB on, an output that is aligned to a vector goes past the cache. */
+static void streamed_output(void)
+{
+    im2col_args args = make(PLAIN, 4096, 26, 30000, 80);
+    while ((uintptr_t)args.out % 64)
+        args.out = new_output(args.dtype, args.num_voxels * args.taps, args.channels, 0);
+    check(&op, &args);
+}
+
 static void later_entry_wins(void)
 {
     im2col_args args = make(PLAIN, 2, 3, 3, 1);
@@ -127,6 +136,7 @@ static void refusals(void)
 }
 
 const test_case im2col_tests[] = {
-    TEST(every_width), TEST(odd_shapes),  TEST(later_entry_wins), TEST(offsets_past_int32),
-    TEST(threads),     TEST(bad_indices), TEST(refusals),         {0},
+    TEST(every_width),      TEST(odd_shapes),         TEST(streamed_output),
+    TEST(later_entry_wins), TEST(offsets_past_int32), TEST(threads),
+    TEST(bad_indices),      TEST(refusals),           {0},
 };

@@ -33,7 +33,7 @@ def _compare(usual: native.Job, large: native.Job, shape: str) -> Iterator[Figur
     ratio = seconds["tenfold"] / seconds["usual"]
     # The caches can excuse a slowdown, but make no speed-up.
     value = max(ratio * (1 - spill / seconds["tenfold"]), min(ratio, SCALE))
-    yield Figure(work, TIME, value, at_most=MOST_TIME, seconds=seconds, note=f"{ratio:.1f}x with them")
+    yield Figure(work, TIME, value, at_most=MOST_TIME, seconds=seconds, note=f"{ratio:.1f}x in all")
     if held := _held_bytes(usual):
         yield Figure(work, MEMORY, _held_bytes(large) / held, at_most=MOST_MEMORY)
 

@@ -80,11 +80,12 @@ step_fuzz-long() {
 # Prints the lines of src/ that the C tests do not reach. A kernel's line counts if any ISA and dtype does.
 step_coverage() {
     local directory=build/check/coverage
-    need_toolchain libcmocka-dev gcovr
+    need_toolchain libcmocka-dev
+    venv build/env/gcovr 'gcovr>=8.4'
     configure "$directory" -Doptimization=0 -Ddebug=false -Db_coverage=true -Dc_args=-fprofile-update=atomic \
         -Disas="$(host_isas)" --auto-features=disabled -Dtests=enabled -Dopenmp=enabled
     build "$directory" tests/lanewise-tests
     find "$directory" -name '*.gcda' -delete
     quietly "$directory/tests/lanewise-tests"
-    gcovr --root . --filter src/ "$directory"
+    build/env/gcovr/bin/gcovr --root . --filter src/ --merge-lines --merge-mode-functions=separate "$directory"
 }

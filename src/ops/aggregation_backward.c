@@ -43,6 +43,9 @@ static lw_status plan_backward(lw_call *call, const lw_deformable_aggregation_ba
                                                      .weights_dtype = args->weights_dtype,
                                                      .index_type = args->index_type};
     LW_TRY(lw_plan_sampler(call, sampler));
+    /* The other sizes of an empty batch describe no array, so they may not cost memory. */
+    if (!args->batch_size)
+        return LW_OK;
 
     plan->slots = lw_slots(call, lw_ceil_div(args->pixels, TILE_PIXELS), args->pixels * args->channels * 8);
     plan->row = lw_take_scratch(call, (int32_t)lw_max(plan->slots, sampler->slots), args->channels * 4);

@@ -14,7 +14,7 @@ static int64_t next_group(const lw_edge_plan *plan, int64_t edge)
     return id == INT64_MAX ? plan->num_edges : lw_lower_bound(index, plan->num_edges, id + 1);
 }
 
-/* Marks which of `count` edges open a group; `first` does. `node` is a cursor into ptr that is already near. */
+/* Marks which of `count` edges open a group; `first` does. `node` is a cursor into ptr that is at or just past it. */
 static void label_run(const lw_edge_plan *plan, int32_t *restrict labels, int64_t first, int64_t count, int64_t *node)
 {
     const lw_indices ptr = {plan->ptr, plan->index_type}, index = {plan->index, plan->index_type};
@@ -26,8 +26,6 @@ static void label_run(const lw_edge_plan *plan, int32_t *restrict labels, int64_
     }
 
     int64_t n = *node;
-    while (lw_index(ptr, n) < first)
-        n++;
     while (lw_index(ptr, n) > first)
         n--;
     memset(labels, -1, (size_t)count * sizeof *labels);
