@@ -25,11 +25,12 @@ void lw_plan_product(lw_call *call, lw_product *product)
     product->sums_stride = columns;
     product->slots = lw_slots(call, granules, cost);
 
-    int64_t rows = lw_min(TILE_BYTES / lw_max(columns * 4, 1), MAX_TILE_ROWS);
-    if (product->slots > 1)
-        rows = lw_min(rows, outputs / (product->slots * TILES_PER_TASK));
-    product->tile_rows = lw_max(1, lw_min(rows / LW_GRANULE_ROWS, granules)) * LW_GRANULE_ROWS;
-    product->sums = lw_take_scratch(call, product->slots, (1 + product->tile_rows) * columns * 4);
+    /* Each slot has room for one thread's tile, so that a workspace for more threads also serves fewer. */
+    const int64_t rows = lw_min(TILE_BYTES / lw_max(columns * 4, 1), MAX_TILE_ROWS);
+    const int64_t most = lw_max(1, lw_min(rows / LW_GRANULE_ROWS, granules));
+    const int64_t share = product->slots > 1 ? outputs / (product->slots * TILES_PER_TASK * LW_GRANULE_ROWS) : most;
+    product->tile_rows = lw_max(1, lw_min(share, most)) * LW_GRANULE_ROWS;
+    product->sums = lw_take_scratch(call, product->slots, (1 + most * LW_GRANULE_ROWS) * columns * 4);
 
     product->reversed_pairs = NULL;
     if (product->reversed && !is_symmetric(product->map)) {

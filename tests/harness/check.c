@@ -172,6 +172,18 @@ static void check_pools(const test_operator *op, void *args, const test_pool *po
     }
 }
 
+static void assert_workspace_grows_with_threads(const test_operator *op, const void *args)
+{
+    int64_t bytes = 0;
+    for (test_pool pool = {.threads = 1}; op->workspace_size && pool.threads <= 64; pool.threads++) {
+        const int64_t before = bytes;
+        lw_context *context = pool_context(lw_context_isa(NULL), &pool);
+        assert_ok(op->workspace_size(context, args, &bytes));
+        lw_context_destroy(context);
+        assert_in_range(bytes, before, INT64_MAX);
+    }
+}
+
 static void check_crowds(const test_operator *op, const void *args, unsigned callers)
 {
     void *outputs[COUNT(expectations)];
@@ -203,6 +215,7 @@ void check_threaded(const test_operator *op, void *args)
     /* These calls are large, so one small crowd for each operator will do. */
     static const test_operator *crowded;
     check_pools(op, args, all_pools, COUNT(all_pools), MUST_USE_POOL);
+    assert_workspace_grows_with_threads(op, args);
     if (crowded != op)
         check_crowds(op, args, 3);
     crowded = op;

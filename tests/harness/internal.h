@@ -38,9 +38,9 @@ void release_buffers(void);
 enum { MAX_THREADS_AT_ONCE = 16 };
 
 typedef struct test_pool {
-    int32_t threads;
-    bool concurrent; /* a thread for each task; otherwise the caller runs them, last to first */
     _Atomic int64_t calls;
+    int32_t threads;
+    bool concurrent;      /* a thread for each task; otherwise the caller runs them, last to first */
     _Atomic bool overrun; /* it was given more tasks than `threads` */
 } test_pool;
 
