@@ -93,21 +93,33 @@ lw_status lw_check_kernel_size(const lw_call *call, const int64_t *kernel_size, 
     return lw_check_range(call, "the volume of kernel_size", *taps, 1, LW_MAX_TAPS);
 }
 
+/* Moves each pair's cursor on, and places the pair if there are `inputs`. Every tap visits the same cursors and lists,
+ * so all taps go through a few granules before the next few begin. */
+LW_INLINE void deal_pairs(const lw_map map, int32_t *cursors, int32_t *inputs, int32_t *taps)
+{
+    enum { GRANULES_AT_ONCE = 8 };
+    const int64_t granules = lw_ceil_div(map.info.num_outputs, LW_GRANULE_ROWS);
+    for (int64_t first = 0; first < granules; first += GRANULES_AT_ONCE) {
+        const int64_t last = lw_min(first + GRANULES_AT_ONCE, granules);
+        for (int32_t tap = 0; tap < map.info.taps; tap++) {
+            const int32_t *starts = map.granule_starts + tap * (granules + 1);
+            for (int64_t p = starts[first], end = starts[last]; p < end; p++) {
+                const int32_t position = cursors[lw_map_output_row(&map, map.pairs[p].rank)]++;
+                if (inputs)
+                    inputs[position] = map.pairs[p].input;
+                if (taps)
+                    taps[position] = tap;
+            }
+        }
+    }
+}
+
 lw_groups lw_map_group_by_output(const lw_map *map, int32_t *starts, int32_t *inputs, int32_t *taps)
 {
     int32_t *cursors = lw_open_cursors(starts, map->info.num_outputs);
-    for (int64_t p = 0; p < map->info.num_pairs; p++)
-        cursors[lw_map_output_row(map, map->pairs[p].rank)]++;
+    deal_pairs(*map, cursors, NULL, NULL);
     lw_sizes_to_starts(cursors, map->info.num_outputs);
-
-    for (int32_t tap = 0; tap < map->info.taps; tap++) {
-        for (int64_t p = map->tap_starts[tap], end = map->tap_starts[tap + 1]; p < end; p++) {
-            const int32_t position = cursors[lw_map_output_row(map, map->pairs[p].rank)]++;
-            inputs[position] = map->pairs[p].input;
-            if (taps)
-                taps[position] = tap;
-        }
-    }
+    deal_pairs(*map, cursors, inputs, taps);
     return (lw_groups){starts, inputs, map->info.num_outputs, map->info.num_pairs};
 }
 
