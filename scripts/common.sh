@@ -6,6 +6,9 @@ root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 # The `cli` extra of pyproject.toml.
 cli_packages=(typer rich matplotlib pypcd4)
 
+# Jobs ignore Ctrl-C, so it is passed on to them.
+trap 'kill 0' INT
+
 die() {
     echo "${0##*/}: $*" >&2
     exit 1

@@ -17,7 +17,3 @@ build_strict() {
     configure_strict
     build "$strict" "$@"
 }
-
-tools_env() {
-    venv build/env/tools ruff==0.17.8 build
-}

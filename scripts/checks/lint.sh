@@ -21,9 +21,9 @@ step_workflow() {
 }
 
 step_ruff() {
-    tools_env
-    build/env/tools/bin/ruff check --quiet
-    build/env/tools/bin/ruff format --check --quiet
+    venv build/env/ruff ruff==0.17.8
+    build/env/ruff/bin/ruff check --quiet
+    build/env/ruff/bin/ruff format --check --quiet
 }
 
 step_mypy() {

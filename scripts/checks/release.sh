@@ -40,10 +40,10 @@ step_bench() {
 # it. The NumPy tests then run on that wheel, outside the checkout, and the command runs without its extra and with it.
 step_packages() {
     need_toolchain git
-    tools_env
+    venv build/env/packages build
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
-    quietly build/env/tools/bin/python -m build --outdir "$scratch"
+    quietly build/env/packages/bin/python -m build -Csetup-args=-Disas="$(host_isas)" --outdir "$scratch"
     venv "$scratch/env" "$scratch"/lanewise-*-py3-none-linux_*.whl pytest
     cd "$scratch"
     unset LANEWISE_BUILD_DIR LANEWISE_ISA PYTHONPATH
