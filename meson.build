@@ -41,15 +41,16 @@ endif
 
 with_examples = get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
 if with_examples or cmocka_dep.found() or benchmark_dep.found()
-  subdir('tests/reference')
+  subdir('support')
   subdir('bench')
 endif
 if with_examples
   subdir('examples')
-  if with_onnxruntime
-    subdir('examples/onnx')
-  endif
+  subdir('tools/demo')
 endif
 if cmocka_dep.found()
   subdir('tests')
+  if with_examples
+    subdir('tests/programs')
+  endif
 endif

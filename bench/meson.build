@@ -1,50 +1,4 @@
-bench_includes = include_directories('.', '../examples')
-lanewise_headers_dep = lanewise_dep.partial_dependency(includes: true)
-
-# The baseline that speed-ups are quoted against, so its flags do not follow the build type.
-plain_lib = static_library('plain', 'plain/plain.c',
-  include_directories: bench_includes,
-  dependencies: [lanewise_headers_dep, m_dep],
-  override_options: ['optimization=2'],
-  build_by_default: false,
-)
-
-# The encoder that is measured is the example that users copy.
-encoder_sources = files('../examples/encoder/encoder.c', '../examples/encoder/model.c')
-
-# Inputs and ready operator calls, which the demo uses too.
-jobs_deps = [lanewise_dep, lanewise_openmp_dep, m_dep]
-jobs_lib = static_library('jobs',
-  encoder_sources,
-  'inputs/files.c',
-  'inputs/graph.c',
-  'inputs/random.c',
-  'inputs/rig.c',
-  'inputs/scan_file.c',
-  'inputs/scan_generator.c',
-  'inputs/voxels.c',
-  'jobs/aggregation.c',
-  'jobs/conv.c',
-  'jobs/dense.c',
-  'jobs/encoder.c',
-  'jobs/geometry.c',
-  'jobs/ger.c',
-  'jobs/im2col.c',
-  'jobs/pool.c',
-  'jobs/scatter.c',
-  'jobs/softmax.c',
-  'support.c',
-  c_args: ['-ffp-contract=off'] + (lanewise_openmp_dep.found() ? ['-DHAVE_LANEWISE_OPENMP'] : []),
-  include_directories: bench_includes,
-  link_with: plain_lib,
-  dependencies: jobs_deps,
-  build_by_default: false,
-)
-jobs_dep = declare_dependency(link_with: jobs_lib, include_directories: bench_includes, dependencies: jobs_deps)
-
-# The readers' test wants this even where the benchmarks are off.
-cjson_dep = dependency('libcjson', required: get_option('benchmarks').enabled(), include_type: 'system')
-rig_reader_sources = files('inputs/rig_file.c')
+cjson_dep = dependency('libcjson', required: get_option('benchmarks'), include_type: 'system')
 if not (benchmark_dep.found() and cjson_dep.found())
   subdir_done()
 endif
@@ -61,7 +15,7 @@ foreach bits, flags : vector_widths
   )
 endforeach
 
-cases_lib = static_library('cases', 'cases.c', 'datasets.c', 'limits/limits.c', rig_reader_sources,
+cases_lib = static_library('cases', 'cases.c', 'datasets.c', 'limits/limits.c', '../support/inputs/rig_file.c',
   link_whole: vector_limits,
   dependencies: [jobs_dep, cjson_dep, openmp_dep],
 )

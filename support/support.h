@@ -1,7 +1,7 @@
 /* What the benchmark and the demo both need. They are short-lived programs, so any failure ends the process and memory
  * lives until it exits. */
-#ifndef BENCH_SUPPORT_H
-#define BENCH_SUPPORT_H
+#ifndef SUPPORT_H
+#define SUPPORT_H
 
 #include <lanewise/lanewise.h>
 

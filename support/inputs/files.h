@@ -1,6 +1,6 @@
 /* Readers of input files. Each fails with a message that names the file and the cause. */
-#ifndef BENCH_INPUTS_FILES_H
-#define BENCH_INPUTS_FILES_H
+#ifndef SUPPORT_INPUTS_FILES_H
+#define SUPPORT_INPUTS_FILES_H
 
 #include <stdint.h>
 

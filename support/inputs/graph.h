@@ -1,6 +1,6 @@
 /* Edges, as graph softmax sees them: only the node that each one belongs to matters. */
-#ifndef BENCH_INPUTS_GRAPH_H
-#define BENCH_INPUTS_GRAPH_H
+#ifndef SUPPORT_INPUTS_GRAPH_H
+#define SUPPORT_INPUTS_GRAPH_H
 
 #include <stdint.h>
 

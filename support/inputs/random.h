@@ -1,6 +1,6 @@
 /* Seeded values that are the same on every machine. */
-#ifndef BENCH_INPUTS_RANDOM_H
-#define BENCH_INPUTS_RANDOM_H
+#ifndef SUPPORT_INPUTS_RANDOM_H
+#define SUPPORT_INPUTS_RANDOM_H
 
 #include <lanewise/core.h>
 

@@ -1,6 +1,6 @@
 /* A ring of cameras around the LiDAR, and where Sparse4D samples their images. */
-#ifndef BENCH_INPUTS_RIG_H
-#define BENCH_INPUTS_RIG_H
+#ifndef SUPPORT_INPUTS_RIG_H
+#define SUPPORT_INPUTS_RIG_H
 
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 /* LiDAR scans, read or generated. */
-#ifndef BENCH_INPUTS_SCAN_H
-#define BENCH_INPUTS_SCAN_H
+#ifndef SUPPORT_INPUTS_SCAN_H
+#define SUPPORT_INPUTS_SCAN_H
 
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 /* What the library's own voxelizer, grouping and kernel map make of a scan. */
-#ifndef BENCH_INPUTS_VOXELS_H
-#define BENCH_INPUTS_VOXELS_H
+#ifndef SUPPORT_INPUTS_VOXELS_H
+#define SUPPORT_INPUTS_VOXELS_H
 
 #include <lanewise/lanewise.h>
 

@@ -1,6 +1,6 @@
 /* A job is one operator call with its inputs made and its outputs allocated, ready to run any number of times. */
-#ifndef BENCH_JOBS_H
-#define BENCH_JOBS_H
+#ifndef SUPPORT_JOBS_H
+#define SUPPORT_JOBS_H
 
 #include <stdbool.h>
 

@@ -1,6 +1,6 @@
 /* The pixels that a deformable sample reads. The plain loop and the read limit share this, so they visit the same. */
-#ifndef BENCH_PLAIN_BILINEAR_H
-#define BENCH_PLAIN_BILINEAR_H
+#ifndef SUPPORT_PLAIN_BILINEAR_H
+#define SUPPORT_PLAIN_BILINEAR_H
 
 #include <math.h>
 #include <stdbool.h>

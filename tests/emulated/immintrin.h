@@ -10,7 +10,7 @@
 #include <simde/x86/f16c.h>
 #include <simde/x86/fma.h>
 
-#include "reference.h"
+#include "reference/reference.h"
 
 #define __mmask16 simde__mmask16
 #define EMULATED static __attribute__((noinline, unused))

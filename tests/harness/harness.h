@@ -14,7 +14,7 @@
 
 #include <cmocka.h>
 
-#include "reference.h"
+#include "reference/reference.h"
 
 #define COUNT(array) (sizeof(array) / sizeof(array)[0])
 

@@ -1,6 +1,5 @@
 /* What the demo does not show of the encoder: residual blocks, empty frames, and that a warm frame allocates nothing.
  * The linker's --wrap sends this program's allocations, the encoder's among them, through the counter below. */
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -72,6 +71,5 @@ int main(void)
     const scan cloud = generate_scan(&(lidar){16, 60, 20, -30, 0, 5});
     test_residual_blocks(cloud);
     test_frames(cloud);
-    puts("The encoder passes.");
     return 0;
 }

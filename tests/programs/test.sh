@@ -1,14 +1,12 @@
 #!/usr/bin/env bash
-# Runs the example programs as a user would, on good and bad input: test.sh BUILD/examples
+# Runs the programs as a user would, on good and bad input: test.sh DEMO SOFTMAX_EXAMPLE
 set -uo pipefail
 
-programs=$(realpath "$1")
-demo=$programs/lanewise-demo
-second=$programs/second
+demo=$(realpath "$1")
+softmax=$(realpath "$2")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch" || exit
-passed=0
 failed=0
 
 # expect STATUS PATTERN COMMAND...
@@ -16,10 +14,8 @@ expect() {
     local output status
     output=$("${@:3}" 2>&1)
     status=$?
-    if [[ $status == "$1" && $output =~ $2 ]]; then
-        passed=$((passed + 1))
-    else
-        failed=$((failed + 1))
+    if ! [[ $status == "$1" && $output =~ $2 ]]; then
+        failed=1
         printf 'FAILED: %s\nexpected status %s and /%s/, got status %s and:\n%s\n' "${*:3}" "$1" "$2" "$status" "$output"
     fi
 }
@@ -35,7 +31,6 @@ floats 1 1 0 0 2 1 0 1 nan 0 0 0 1024 0 0 0 1 1 0 nan >'four columns.bin'
 floats 1 1 0 0 0 2 1 0 1 0 2 2 0 1 0 1 2 1 0 0 >five.pcd.bin
 floats 1 2 1 >three.bin
 floats 1024 1024 1024 0 >far.bin
-floats 1 0 0 1 2 1 0 0 1 0 0 0 >near.bin
 head -c 30 'four columns.bin' >truncated.bin
 : >empty.bin
 printf '# .PCD v0.7 - Point Cloud Data file format\nVERSION 0.7\n' >commented.pcd
@@ -45,7 +40,7 @@ printf 'ply\r\nformat ascii 1.0\r\n' >mesh.ply
 printf '1.0,2.0,3.0,0.5\n' >points.csv
 
 matches='Every result matches'
-expect 0 '^0.269 0.731 1.000$' "$programs/softmax"
+expect 0 '^0.269 0.731 1.000$' "$softmax"
 expect 0 "Scan: +generated.*sparse_conv .*SECOND encoder .*$matches" "$demo" --threads 2
 expect 0 "5 points of 4 columns, 2 voxels.*$matches" "$demo" 'four columns.bin'
 expect 0 "ISA: +generic .*4 points of 5 columns, 4 voxels.*$matches" env LANEWISE_ISA=generic "$demo" five.pcd.bin
@@ -70,17 +65,4 @@ expect 2 "--threads is '2x'" "$demo" --threads 2x
 expect 2 '2 scans were given' "$demo" three.bin far.bin
 expect 2 'frobnicate.*usage:' "$demo" --frobnicate
 
-expect 0 'The encoder passes' "$programs/encoder-test"
-expect 0 'stage: 2( [1-9][0-9]*){4}.dense map: .256,200,176., largest value 0\..*GFLOP' "$second" near.bin
-expect 0 'stage: 0 0 0 0 0.*largest value 0.0.00 GFLOP' "$second" far.bin
-expect 2 'usage: second' "$second"
-expect 2 'missing.bin: No such file' "$second" missing.bin
-expect 2 'Is a directory' "$second" .
-expect 2 'empty.bin: a scan is' "$second" empty.bin
-expect 2 'truncated.bin: a scan is' "$second" truncated.bin
-
-# Its output is shown, since it says if a reader was skipped.
-if "$programs/readers-test"; then passed=$((passed + 1)); else failed=$((failed + 1)); fi
-
-echo "$passed passed, $failed failed"
-((failed == 0))
+exit "$failed"

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "internal.h"
+#include "reference/internal.h"
 #include "support.h"
 
 /* The plain loop and the reference take about a second for each GFLOP, and far longer under an emulator. */

@@ -3,7 +3,7 @@
 #define DEMO_STAGES_H
 
 #include "jobs/jobs.h"
-#include "reference.h"
+#include "reference/reference.h"
 
 typedef struct scene {
     scan cloud;
