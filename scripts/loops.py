@@ -48,7 +48,7 @@ ISAS = {
         spill=r"(ld|st)\w+ (\{ )?[qdsv]\d.*\[(sp|x29)",
         kernels=[
             Kernel("convolution", "f32", "conv", "convolve", "fmla", MIN_FMA_SHARE),
-            Kernel("convolution, bf16 dot", "dot", "conv", "convolve", "bfdot", MIN_FMA_SHARE),
+            Kernel("convolution, bf16 dot", "bf16_dot", "conv", "convolve", "bfdot", MIN_FMA_SHARE),
             Kernel("weight gradient", "f32", "conv_backward", "outer", "fmla"),
             Kernel("epilogue", "f32", "conv_epilogue", "epilogue", "fmla"),
             Kernel("aggregation", "f32", "aggregation", "aggregate", "fmla"),
@@ -171,7 +171,7 @@ def report(build: Path, name: str, show: str | None) -> list[str]:
     print(f"| loop | instructions | vector spills | {' | '.join(isa.cpus.values())} |")
     print("|---" * (3 + len(isa.cpus)) + "|")
     for kernel in isa.kernels:
-        path = build / f"src/libkernels-{name}-{kernel.elem}.a.p/kernels_{kernel.source}.c.o"
+        (path,) = build.glob(f"src/libkernels-{name}-{kernel.elem}.a.p/*_kernels_{kernel.source}.c.o")
         loops = hot_loops(disassemble(path, kernel.function), isa, kernel.work)
         if not loops:
             sys.exit(f"{path} has no loop with {kernel.work} in a function named like {kernel.function}")
@@ -180,7 +180,7 @@ def report(build: Path, name: str, show: str | None) -> list[str]:
         faults += [f"{kernel.name} spills: {text}" for text in spills]
         cells = [kernel.name, str(len(loop)), str(len(spills))]
         for cpu, title in isa.cpus.items():
-            if kernel.elem == "dot" and cpu in NO_BF16:
+            if kernel.elem == "bf16_dot" and cpu in NO_BF16:
                 cells.append("no BF16")
                 continue
             arithmetic, loads = model(loop, isa, cpu)

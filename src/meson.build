@@ -1,35 +1,13 @@
-# One row for each ISA: its folder, the CPU families that have it, its compiler flags, and those that add a bf16 dot
-# product.
+# One row for each ISA: its folder, the CPU families that have it, its compiler flags, and those of its extensions.
 isa_table = [
-  ['generic', [host_machine.cpu_family()], [], []],
-  ['avx2', ['x86_64'], ['-mavx2', '-mfma', '-mf16c'], []],
-  ['avx512', ['x86_64'], ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mfma', '-mf16c'], ['-mavx512bf16']],
-  ['neon', ['aarch64'], [], ['-march=armv8.2-a+bf16']],
+  ['generic', [host_machine.cpu_family()], [], {}],
+  ['avx2', ['x86_64'], ['-mavx2', '-mfma', '-mf16c'], {}],
+  ['avx512', ['x86_64'], ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mfma', '-mf16c'],
+   {'bf16_dot': ['-mavx512bf16']}],
+  ['neon', ['aarch64'], [], {'bf16_dot': ['-march=armv8.2-a+bf16']}],
 ]
 
-integer_kernels = files('kernels/ger.c', 'kernels/table.c')
-float_kernels = integer_kernels + files(
-  'kernels/aggregation.c',
-  'kernels/aggregation_backward.c',
-  'kernels/conv_epilogue.c',
-  'kernels/conv_pack.c',
-  'kernels/convert.c',
-  'kernels/scatter.c',
-  'kernels/scatter_backward.c',
-  'kernels/softmax.c',
-  'kernels/softmax_backward.c',
-  'kernels/voxelize.c',
-)
-# For each storage type, its sources and the macros that select it.
-kernels_by_elem = {
-  'f32': [float_kernels + files('kernels/conv.c', 'kernels/conv_backward.c', 'kernels/gather.c'), ['-DLW_ELEM_F32']],
-  'f16': [float_kernels, ['-DLW_ELEM_F16']],
-  'bf16': [float_kernels, ['-DLW_ELEM_BF16']],
-  'i32': [integer_kernels, ['-DLW_ELEM_I32']],
-  'i16': [integer_kernels, ['-DLW_ELEM_I16']],
-  'dot': [files('kernels/conv.c', 'kernels/conv_pack.c', 'kernels/table_dot.c'), ['-DLW_ELEM_BF16', '-DLW_BF16_DOT']],
-}
-
+# Each family adds to these lists. A driver is compiled once, and a kernel for each ISA and each type of its list.
 driver_sources = files(
   'core/arrays.c',
   'core/call.c',
@@ -39,39 +17,23 @@ driver_sources = files(
   'core/sort.c',
   'core/tiles.c',
   'core/workspace.c',
-  'ops/aggregation.c',
-  'ops/aggregation_backward.c',
-  'ops/conv.c',
-  'ops/conv_backward.c',
-  'ops/conv_product.c',
-  'ops/dense.c',
-  'ops/dynamic_voxelize.c',
-  'ops/edge_steps.c',
-  'ops/edges.c',
-  'ops/edges_sorted.c',
-  'ops/edges_unsorted.c',
-  'ops/gather.c',
-  'ops/ger.c',
-  'ops/grid.c',
-  'ops/group_points.c',
-  'ops/im2col.c',
-  'ops/layer.c',
-  'ops/map.c',
-  'ops/map_build.c',
-  'ops/map_export.c',
-  'ops/map_strided.c',
-  'ops/map_submanifold.c',
-  'ops/packed_weight.c',
-  'ops/pool.c',
-  'ops/reduce.c',
-  'ops/rows.c',
-  'ops/samples.c',
-  'ops/scatter.c',
-  'ops/sites.c',
-  'ops/softmax.c',
-  'ops/voxelize.c',
-  'ops/weights.c',
 )
+f32_kernels = []
+float_kernels = files('vector/convert.c')
+integer_kernels = []
+foreach family : ['conv', 'ger', 'graph', 'rows', 'sampling', 'voxel']
+  subdir('ops' / family)
+endforeach
+
+# For each storage type and each extension, its sources and the macros that select it.
+kernels_by_elem = {
+  'f32': [float_kernels + f32_kernels, ['-DLW_ELEM_F32']],
+  'f16': [float_kernels, ['-DLW_ELEM_F16']],
+  'bf16': [float_kernels, ['-DLW_ELEM_BF16']],
+  'i32': [integer_kernels, ['-DLW_ELEM_I32']],
+  'i16': [integer_kernels, ['-DLW_ELEM_I16']],
+  'bf16_dot': [multiplier_kernels, ['-DLW_ELEM_BF16', '-DLW_BF16_DOT']],
+}
 
 if not cc.has_header('simde/x86/sse2.h')
   error('SIMDe is missing. Install libsimde-dev (Debian, Ubuntu), simde-devel (Fedora) or simde (conda-forge).')
@@ -103,8 +65,10 @@ foreach isa : wanted_isas
   assert(isa in known_isas, 'isas names @0@, which is not one of: @1@'.format(isa, ', '.join(known_isas)))
 endforeach
 
+config = configuration_data()
+config.set_quoted('LW_VERSION', meson.project_version())
 built_isas = []
-built_dots = []
+built_features = []
 kernel_libs = {}
 isa_includes = {}
 foreach row : isa_table
@@ -112,19 +76,23 @@ foreach row : isa_table
   if host_machine.cpu_family() not in row[1] or isa not in wanted_isas
     continue
   endif
-  entry = 'X(@0@, @1@)'.format(isa, isa.to_upper())
-  has_dot = row[3] != [] and cc.has_multi_arguments(row[3])
-  built_isas += entry
-  built_dots += has_dot ? [entry] : []
+  flags_by_elem = {'f32': [], 'f16': [], 'bf16': [], 'i32': [], 'i16': []}
+  features = ['0']
+  foreach name, flags : row[3]
+    if cc.has_multi_arguments(flags)
+      flags_by_elem += {name: flags}
+      features += 'LW_FEATURE_' + name.to_upper()
+      config.set(f'LW_BUILT_@isa@_@name@'.to_upper(), true)
+    endif
+  endforeach
+  built_isas += 'X(__VA_ARGS__, @0@, LW_ISA_@1@)'.format(isa, isa.to_upper())
+  built_features += '[LW_ISA_@0@] = @1@'.format(isa.to_upper(), ' | '.join(features))
   isa_includes += {isa: include_directories(isa)}
   libs = []
-  foreach elem, kernels : kernels_by_elem
-    if elem == 'dot' and not has_dot
-      continue
-    endif
+  foreach elem, flags : flags_by_elem
     libs += static_library(
-      f'kernels-@isa@-@elem@', kernels[0],
-      c_args: kernel_args + row[2] + (elem == 'dot' ? row[3] : []) + [f'-DLW_ISA=@isa@', f'-DLW_ELEM=@elem@'] + kernels[1],
+      f'kernels-@isa@-@elem@', kernels_by_elem[elem][0],
+      c_args: kernel_args + row[2] + flags + [f'-DLW_ISA=@isa@', f'-DLW_ELEM=@elem@'] + kernels_by_elem[elem][1],
       include_directories: [src_include, isa_includes[isa]],
       override_options: kernel_options,
       kwargs: internal,
@@ -132,11 +100,10 @@ foreach row : isa_table
   endforeach
   kernel_libs += {isa: libs}
 endforeach
+config.set('LW_BUILT_ISAS(X, ...)', ', '.join(built_isas))
+config.set('LW_BUILT_FEATURES', ', '.join(built_features))
+configure_file(output: 'config.h', configuration: config)
 
-configure_file(
-  input: 'config.h.in', output: 'config.h',
-  configuration: {'version': meson.project_version(), 'isas': ' '.join(built_isas), 'dots': ' '.join(built_dots)},
-)
 drivers = static_library('drivers', driver_sources, include_directories: src_include, kwargs: internal)
 
 objects = [drivers.extract_all_objects(recursive: false)]

@@ -33,6 +33,45 @@ static void isa_is_a_cap(void)
     lw_context_destroy(NULL);
 }
 
+static lw_context *without(lw_isa isa, lw_features features)
+{
+    const lw_context_args args = {.size = sizeof args, .isa = isa, .disabled_features = features};
+    lw_context *context = NULL;
+    assert_int_equal(lw_context_create(&args, &context), LW_OK);
+    return context;
+}
+
+static lw_features features_left(lw_isa isa, lw_features disabled)
+{
+    lw_context *context = without(isa, disabled);
+    const lw_features features = lw_context_features(context);
+    lw_context_destroy(context);
+    return features;
+}
+
+static void features_have_names_and_can_be_disabled(void)
+{
+    const lw_features all = lw_context_features(NULL), unknown = (lw_features)1 << 63;
+    assert_string_equal(lw_feature_name(LW_FEATURE_BF16_DOT), "bf16_dot");
+    assert_true(!lw_feature_name(0) && !lw_feature_name(unknown) && !lw_feature_name(3));
+    assert_int_equal(features_left(LW_ISA_BEST, unknown), all);
+    assert_int_equal(features_left(LW_ISA_BEST, LW_FEATURE_BF16_DOT), all & ~(lw_features)LW_FEATURE_BF16_DOT);
+    assert_int_equal(features_left(LW_ISA_GENERIC, 0), 0);
+}
+
+/* The dot product keeps bf16 weights as they are, and the plain multiplier widens them. */
+static void features_choose_the_multiplier(void)
+{
+    const lw_pack_weight_args args = {
+        .size = sizeof args, .in_channels = 64, .out_channels = 64, .kernel_size = {3}, .dtype = LW_BFLOAT16};
+    lw_context *plain = without(LW_ISA_BEST, LW_FEATURE_BF16_DOT);
+    int64_t best_bytes = 0, plain_bytes = 0;
+    assert_int_equal(lw_pack_weight_size(NULL, &args, &best_bytes), LW_OK);
+    assert_int_equal(lw_pack_weight_size(plain, &args, &plain_bytes), LW_OK);
+    assert_int_equal(best_bytes < plain_bytes, lw_context_features(NULL) & LW_FEATURE_BF16_DOT);
+    lw_context_destroy(plain);
+}
+
 static void unused_pool(void *pool, lw_task_fn task, void *data, size_t count)
 {
     (void)pool, (void)task, (void)data, (void)count;
@@ -90,5 +129,11 @@ static void last_error_belongs_to_its_thread(void)
 }
 
 const test_case context_tests[] = {
-    TEST(names_and_version), TEST(isa_is_a_cap), TEST(refusals), TEST(last_error_belongs_to_its_thread), {0},
+    TEST(names_and_version),
+    TEST(isa_is_a_cap),
+    TEST(features_have_names_and_can_be_disabled),
+    TEST(features_choose_the_multiplier),
+    TEST(refusals),
+    TEST(last_error_belongs_to_its_thread),
+    {0},
 };

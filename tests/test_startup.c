@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 /* Bit `isa` of a probe's exit status says that the ISA is available. */
-enum { PROBE_WARNED = 1, PROBE_RIGHT = 128, PROBE_NOT_STARTED = 126 };
+enum { PROBE_WARNED = 1, PROBE_HAS_FEATURES = 32, PROBE_RIGHT = 128, PROBE_NOT_STARTED = 126 };
 
 enum { FIRST_CALLERS = 8, TIMEOUT_SECONDS = 60 };
 
@@ -39,16 +39,15 @@ int probe_startup(void)
     for (lw_isa isa = LW_ISA_GENERIC; lw_isa_name(isa); isa++)
         report |= lw_isa_available(isa) << isa;
     const int available = report & ~PROBE_RIGHT;
+    report |= lw_context_features(NULL) ? PROBE_HAS_FEATURES : 0;
     return available >> lw_context_isa(NULL) == 1 ? report : 0;
 }
 
 /* Under an emulator a program cannot start itself, so it goes through the wrapper that Meson names. */
-static void exec_probe(const char *program, const char *isa)
+static void exec_probe(const char *program, const char *isa, const char *disable)
 {
-    if (isa)
-        setenv("LANEWISE_ISA", isa, 1);
-    else
-        unsetenv("LANEWISE_ISA");
+    setenv("LANEWISE_ISA", isa, 1);
+    setenv("LANEWISE_DISABLE", disable, 1);
     if (getenv("MESON_EXE_WRAPPER"))
         execl("/bin/sh", "sh", "-c", "eval exec \"$MESON_EXE_WRAPPER\" '\"$0\"' " PROBE_FLAG, program, (char *)NULL);
     else
@@ -56,14 +55,14 @@ static void exec_probe(const char *program, const char *isa)
     _exit(PROBE_NOT_STARTED);
 }
 
-/* The report of a process started with LANEWISE_ISA set to `isa`. */
-static int probe(const char *isa)
+/* The report of a process started with these as LANEWISE_ISA and LANEWISE_DISABLE. */
+static int probe(const char *isa, const char *disable)
 {
     char program[4096] = {0};
     assert_true(readlink("/proc/self/exe", program, sizeof program - 1) > 0);
     const pid_t child = fork();
     if (child == 0)
-        exec_probe(program, isa);
+        exec_probe(program, isa, disable);
     int status = 0;
     assert_true(child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status));
     if (WEXITSTATUS(status) == PROBE_NOT_STARTED && !getenv("MESON_EXE_WRAPPER"))
@@ -74,30 +73,41 @@ static int probe(const char *isa)
 
 static void eight_first_calls_at_once(void)
 {
-    assert_int_equal(probe(NULL) & (PROBE_WARNED | 1 << LW_ISA_GENERIC), 1 << LW_ISA_GENERIC);
+    assert_int_equal(probe("", "") & (PROBE_WARNED | 1 << LW_ISA_GENERIC), 1 << LW_ISA_GENERIC);
 }
 
 static void environment_caps_the_isa(void)
 {
-    const int all = probe(NULL);
+    const int all = probe("", "") & ~PROBE_HAS_FEATURES;
     for (lw_isa isa = LW_ISA_GENERIC; lw_isa_name(isa); isa++)
-        assert_int_equal(probe(lw_isa_name(isa)), all & 1 << isa ? all & ((2 << isa) - 1) : all | PROBE_WARNED);
+        assert_int_equal(probe(lw_isa_name(isa), "") & ~PROBE_HAS_FEATURES,
+                         all & 1 << isa ? all & ((2 << isa) - 1) : all | PROBE_WARNED);
 }
 
-static void unknown_isa_is_reported(void)
+static void environment_disables_features(void)
+{
+    const int plain = probe("", "") & ~PROBE_HAS_FEATURES;
+    assert_int_equal(probe("", "bf16_dot"), plain);
+    assert_int_equal(probe("", ",bf16_dot, bf16_dot,"), plain);
+    assert_int_equal(probe("", "other,bf16_dot"), plain | PROBE_WARNED);
+}
+
+static void unknown_names_are_reported(void)
 {
     char long_name[2000] = {0};
     memset(long_name, 'x', sizeof long_name - 1);
-    const int all = probe(NULL);
-    assert_int_equal(probe("avx"), all | PROBE_WARNED);
-    assert_int_equal(probe("%s%n"), all | PROBE_WARNED);
-    assert_int_equal(probe(long_name), all | PROBE_WARNED);
-    assert_int_equal(probe("") & ~PROBE_WARNED, all);
+    const char *const names[] = {"avx", "bf16", "%s%n", long_name, "a,b,c,d,e,f,g,h,i,j"};
+    const int warned = probe("", "") | PROBE_WARNED;
+    for (size_t i = 0; i < COUNT(names); i++) {
+        assert_int_equal(probe(names[i], ""), warned);
+        assert_int_equal(probe("", names[i]), warned);
+    }
 }
 
 const test_case startup_tests[] = {
     TEST(eight_first_calls_at_once),
     TEST(environment_caps_the_isa),
-    TEST(unknown_isa_is_reported),
+    TEST(environment_disables_features),
+    TEST(unknown_names_are_reported),
     {0},
 };

@@ -77,6 +77,12 @@ enum {
     LW_ISA_AVX512 = 4,  /* F, BW, DQ and VL */
 };
 
+/* Extensions that a CPU may have beside its ISA, one bit each. They change speed, and may change rounding. */
+typedef uint64_t lw_features;
+enum {
+    LW_FEATURE_BF16_DOT = 1 << 0, /* AVX512-BF16, or ARMv8.6's BFDOT: the convolution of bf16 */
+};
+
 /* The library's version, "major.minor.patch". */
 LW_API const char *lw_version(void);
 
@@ -90,11 +96,16 @@ LW_API const char *lw_isa_name(lw_isa isa);
 /* 1 if this build and this CPU can run `isa` and the environment variable LANEWISE_ISA does not cap it away, else 0. */
 LW_API int32_t lw_isa_available(lw_isa isa);
 
-/* NULL, or why LANEWISE_ISA was ignored: it names an unknown ISA, or one that this CPU or build lacks. */
+/* The name of one bit, such as "bf16_dot", by which the environment variable LANEWISE_DISABLE=name,name turns it off.
+ * NULL past the last one, so a loop can list them. */
+LW_API const char *lw_feature_name(lw_features feature);
+
+/* NULL, or what was ignored in the environment: a LANEWISE_ISA that is unknown or that this CPU or build lacks, or an
+ * unknown name in LANEWISE_DISABLE. */
 LW_API const char *lw_isa_warning(void);
 
-/* An ISA and a thread pool. It is immutable, so any number of threads may share one. Wherever a context is taken, NULL
- * means the best ISA on the calling thread. */
+/* An ISA, its features and a thread pool. It is immutable, so any number of threads may share one. Wherever a context
+ * is taken, NULL means the best ISA on the calling thread. */
 typedef struct lw_context lw_context;
 
 typedef void (*lw_task_fn)(void *data, size_t index);
@@ -109,6 +120,7 @@ typedef struct lw_context_args {
     int32_t threads;                 /* the most tasks to start at once; 0: one */
     lw_parallel_for_fn parallel_for; /* the host's pool; needed when threads > 1 */
     void *pool;                      /* passed to parallel_for; must outlive the context */
+    lw_features disabled_features;   /* not to be used, though the CPU may have them; unknown bits are ignored */
 } lw_context_args;
 
 LW_API lw_status lw_context_create(const lw_context_args *args, lw_context **context);
@@ -118,6 +130,9 @@ LW_API void lw_context_destroy(lw_context *context);
 
 /* The ISA that calls with this context run on; never LW_ISA_BEST. */
 LW_API lw_isa lw_context_isa(const lw_context *context);
+
+/* The features that calls with this context may use: those of its ISA that the CPU has and nothing has disabled. */
+LW_API lw_features lw_context_features(const lw_context *context);
 
 /* The most threads that a call with this context uses. Small calls stay on the calling thread. */
 LW_API int32_t lw_context_threads(const lw_context *context);

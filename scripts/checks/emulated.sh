@@ -28,19 +28,14 @@ build_aarch64() {
     need_aarch64_toolchain qemu-user libcmocka-dev:arm64
     configure "$1" --buildtype=release --werror --auto-features=enabled -Dbenchmarks=disabled "${@:2}"
     build "$1"
-    aarch64-linux-gnu-gcc -Iinclude scripts/bf16_variant.c "$1/src/liblanewise.a" -lm -o "$1/bf16-variant"
 }
 
-# test_aarch64 DIRECTORY CPU [GROUP...]: the CPU must get the kernels that it supports, and pass with none skipped.
+# test_aarch64 DIRECTORY CPU [GROUP...]: the CPU must pass with none skipped.
 test_aarch64() {
-    local output expected="neon widened"
-    [[ $2 != max ]] || expected="neon dot"
-    unset LANEWISE_ISA
-    output=$(emulate "$2" "$1/bf16-variant")
-    [[ $output == "$expected" ]] || die "$2 got '$output', not '$expected'"
-    output=$(emulate "$2" "$1/tests/lanewise-tests" "${@:3}" 2>&1) || die "$2 failed:"$'\n'"$output"
+    local output
+    output=$(unset LANEWISE_ISA && emulate "$2" "$1/tests/lanewise-tests" "${@:3}" 2>&1) || die "$2 failed:"$'\n'"$output"
     ! grep '^skipped:' <<<"$output" || die "$2 skipped tests"
-    echo "${1##*/} as $2: $expected, $(tail -n 1 <<<"$output")"
+    echo "${1##*/} as $2: $(tail -n 1 <<<"$output")"
 }
 
 # The oldest core, where anything past ARMv8.0 faults, runs everything. Only the convolution differs on the newest.
@@ -49,6 +44,9 @@ step_aarch64() {
     test_aarch64 "$aarch64" cortex-a53
     LANEWISE_TEST_ISA=neon test_aarch64 "$aarch64" max conv
     expect_demo neon emulate cortex-a53 "$aarch64/tools/demo/lanewise-demo"
+    head -c 16 /dev/zero >"$aarch64/point.bin"
+    [[ $(emulate max "$aarch64/tools/demo/lanewise-demo" "$aarch64/point.bin") == *"Features: bf16_dot"* ]] ||
+        die "the newest core's features went unseen"
 }
 
 step_loops() {

@@ -5,13 +5,13 @@ source "$(dirname "${BASH_SOURCE[0]}")/builds.sh"
 
 step_format() {
     need clang-format-14
-    find include src onnxruntime tests bench examples scripts \( -name '*.[ch]' -o -name '*.cpp' \) -print0 |
+    find include src onnxruntime support tests tools bench examples scripts \( -name '*.[ch]' -o -name '*.cpp' \) -print0 |
         xargs -0 clang-format-14 --dry-run --Werror
 }
 
 step_shell() {
     need shellcheck
-    grep -rlZE '^(#!.*bash|# shellcheck shell)' .ci scripts examples tests | xargs -0 shellcheck --external-sources
+    grep -rlZE '^(#!.*bash|# shellcheck shell)' .ci scripts tests | xargs -0 shellcheck --external-sources
 }
 
 step_workflow() {

@@ -12,7 +12,7 @@ typedef __m256 vec_mask;
 #define VEC_LANES 8
 #define VEC_HAS_FMA 1
 
-#include "kernels/vec_contract.h"
+#include "vector/vec_contract.h"
 
 LW_INLINE __m256i as_int(vec value)
 {

@@ -3,6 +3,8 @@
 #ifndef LW_AVX512_TILE_H
 #define LW_AVX512_TILE_H
 
+#include "vec.h"
+
 #define TILE_VECS 4
 #define TILE_ROWS(vecs) ((vecs) <= 2 ? 8 : 6)
 #define TILE_MAX_ROWS 8

@@ -12,7 +12,7 @@ typedef __mmask16 vec_mask;
 #define VEC_LANES 16
 #define VEC_HAS_FMA 1
 
-#include "kernels/vec_contract.h"
+#include "vector/vec_contract.h"
 
 LW_INLINE __m512i as_int(vec value)
 {

@@ -19,7 +19,9 @@ lw_status lw_context_create(const lw_context_args *user, lw_context **context)
     lw_context *created = malloc(sizeof *created);
     if (!created)
         return lw_fail(&call, LW_ERROR_MEMORY, "out of memory");
-    *created = (lw_context){lw_best_isa(args.isa), args.threads ? args.threads : 1, args.parallel_for, args.pool};
+    const lw_isa isa = lw_best_isa(args.isa);
+    *created = (lw_context){isa, args.threads ? args.threads : 1, lw_isa_features(isa) & ~args.disabled_features,
+                            args.parallel_for, args.pool};
     *context = created;
     return LW_OK;
 }
@@ -34,12 +36,12 @@ lw_isa lw_context_isa(const lw_context *context)
     return context ? context->isa : lw_best_isa(LW_ISA_BEST);
 }
 
+lw_features lw_context_features(const lw_context *context)
+{
+    return context ? context->features : lw_isa_features(lw_best_isa(LW_ISA_BEST));
+}
+
 int32_t lw_context_threads(const lw_context *context)
 {
     return context ? context->threads : 1;
-}
-
-const lw_kernels *lw_call_kernels(const lw_call *call, lw_dtype dtype)
-{
-    return lw_kernels_for(lw_context_isa(call->context), dtype);
 }

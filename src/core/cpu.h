@@ -2,12 +2,14 @@
 #ifndef LW_CORE_CPU_H
 #define LW_CORE_CPU_H
 
-#include "core/base.h"
+#include "core/variants.h"
 
-/* The best ISA of this machine also has a bf16 dot product. */
-enum { LW_CPU_BF16_DOT = 1 << 16 };
+typedef struct lw_cpu {
+    bool runs[LW_NUM_ISAS];
+    lw_features features[LW_NUM_ISAS]; /* at each ISA's vector width */
+} lw_cpu;
 
-/* Bit `isa` is set for each ISA that this machine can run, and LW_CPU_BF16_DOT beside them. */
-uint32_t lw_cpu_isas(void);
+/* Leaves out LW_ISA_GENERIC, which runs anywhere. */
+lw_cpu lw_detect_cpu(void);
 
 #endif

@@ -4,66 +4,79 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "config.h"
 #include "core/cpu.h"
 
-enum { NUM_ISAS = LW_ISA_AVX512 + 1, NUM_DTYPES = LW_INT16 + 1 };
-
-static const char *const isa_names[NUM_ISAS] = {
+static const char *const isa_names[LW_NUM_ISAS] = {
     [LW_ISA_BEST] = "best", [LW_ISA_GENERIC] = "generic", [LW_ISA_NEON] = "neon",
     [LW_ISA_AVX2] = "avx2", [LW_ISA_AVX512] = "avx512",
 };
 
-/* LW_BUILT_ISAS(X) is X(name, NAME) for each ISA that the build compiled. */
-#define DECLARE_TABLES(isa, ISA)                                                                     \
-    extern const lw_kernels lw_kernels_##isa##_f32, lw_kernels_##isa##_f16, lw_kernels_##isa##_bf16, \
-        lw_kernels_##isa##_i32, lw_kernels_##isa##_i16;
-#define LIST_TABLES(isa, ISA)                                                                     \
-    [LW_ISA_##ISA] = {&lw_kernels_##isa##_f32, &lw_kernels_##isa##_f16, &lw_kernels_##isa##_bf16, \
-                      &lw_kernels_##isa##_i32, &lw_kernels_##isa##_i16},
-LW_BUILT_ISAS(DECLARE_TABLES)
-static const lw_kernels *const tables[NUM_ISAS][NUM_DTYPES] = {LW_BUILT_ISAS(LIST_TABLES)};
+/* By bit. */
+static const char *const feature_names[] = {"bf16_dot"};
 
-/* LW_BUILT_DOTS(X) lists, in the same way, those that were also compiled with a bf16 dot product. */
-#define DECLARE_DOT(isa, ISA) extern const lw_multiplier lw_multiplier_##isa##_dot;
-#define LIST_DOT(isa, ISA) [LW_ISA_##ISA] = &lw_multiplier_##isa##_dot,
-LW_BUILT_DOTS(DECLARE_DOT)
-static const lw_multiplier *const dots[NUM_ISAS] = {NULL, LW_BUILT_DOTS(LIST_DOT)};
+#define IS_BUILT(unused, isa, ISA) [ISA] = true
+static const lw_cpu built = {{LW_BUILT_ISAS(IS_BUILT, )}, {LW_BUILT_FEATURES}};
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
-static uint32_t available; /* bit `isa` */
-static bool has_dot;
-static char warning[160];
+static lw_cpu usable;
+static char warning[256];
 
-static uint32_t up_to(lw_isa isa)
+/* Where the first `length` characters of `word` are among the names, or `count`. */
+static int find_name(const char *const *names, int count, const char *word, size_t length)
 {
-    return isa == LW_ISA_BEST ? ~0U : (2U << isa) - 1;
+    int i = 0;
+    while (i < count && (strncmp(names[i], word, length) != 0 || names[i][length]))
+        i++;
+    return i;
 }
 
-static lw_isa highest(uint32_t isas)
+static lw_isa best_up_to(lw_isa cap)
 {
-    return lw_bit_width(isas | 1U << LW_ISA_GENERIC) - 1;
+    lw_isa isa = cap == LW_ISA_BEST ? LW_NUM_ISAS - 1 : cap;
+    while (!usable.runs[isa])
+        isa--;
+    return isa;
+}
+
+static void cap_isa(const char *name)
+{
+    const lw_isa cap = find_name(isa_names, LW_NUM_ISAS, name, strlen(name));
+    if (cap < LW_NUM_ISAS && usable.runs[cap])
+        for (lw_isa isa = cap + 1; isa < LW_NUM_ISAS; isa++)
+            usable.runs[isa] = false;
+    else if (cap != LW_ISA_BEST)
+        snprintf(warning, sizeof warning, "LANEWISE_ISA is \"%.32s\", which %s; using %s", name,
+                 cap < LW_NUM_ISAS ? "this CPU or this build lacks" : "is not generic, neon, avx2 or avx512",
+                 isa_names[best_up_to(LW_ISA_BEST)]);
+}
+
+static lw_features parse_features(const char *list)
+{
+    lw_features features = 0;
+    for (size_t length; *(list += strspn(list, ", ")); list += length) {
+        length = strcspn(list, ", ");
+        const int bit = find_name(feature_names, LW_COUNT(feature_names), list, length);
+        const size_t used = strlen(warning);
+        if (bit < LW_COUNT(feature_names))
+            features |= (lw_features)1 << bit;
+        else
+            snprintf(warning + used, sizeof warning - used, "%sLANEWISE_DISABLE names \"%.*s\", which is no feature",
+                     used ? "; " : "", (int)lw_min((int64_t)length, 32), list);
+    }
+    return features;
 }
 
 static void choose(void)
 {
-    const uint32_t found = lw_cpu_isas();
-    for (lw_isa isa = LW_ISA_GENERIC; isa < NUM_ISAS; isa++)
-        available |= tables[isa][LW_FLOAT32] ? found & 1U << isa : 0;
-    has_dot = found & LW_CPU_BF16_DOT;
-    const char *wanted = getenv("LANEWISE_ISA");
-    if (!wanted || !*wanted)
-        return;
-
-    lw_isa isa = LW_ISA_BEST;
-    while (isa < NUM_ISAS && strcmp(wanted, isa_names[isa]) != 0)
-        isa++;
-    if (isa == LW_ISA_BEST || (isa < NUM_ISAS && available >> isa & 1))
-        available &= up_to(isa);
-    else
-        snprintf(warning, sizeof warning, "LANEWISE_ISA is \"%.32s\", which %s; using %s", wanted,
-                 isa < NUM_ISAS ? "this CPU or this build lacks" : "is not generic, neon, avx2 or avx512",
-                 isa_names[highest(available)]);
+    const char *cap = getenv("LANEWISE_ISA"), *disable = getenv("LANEWISE_DISABLE");
+    const lw_cpu cpu = lw_detect_cpu();
+    for (lw_isa isa = LW_ISA_GENERIC; isa < LW_NUM_ISAS; isa++)
+        usable.runs[isa] = isa == LW_ISA_GENERIC || (built.runs[isa] && cpu.runs[isa]);
+    if (cap && *cap)
+        cap_isa(cap);
+    const lw_features disabled = disable ? parse_features(disable) : 0;
+    for (lw_isa isa = LW_ISA_GENERIC; isa < LW_NUM_ISAS; isa++)
+        usable.features[isa] = built.features[isa] & cpu.features[isa] & ~disabled;
 }
 
 /* Runs at load time. Every query calls it too, since in a static link another constructor may come first. */
@@ -75,17 +88,12 @@ __attribute__((constructor)) static void choose_once(void)
 lw_isa lw_best_isa(lw_isa cap)
 {
     choose_once();
-    return highest(available & up_to(cap));
+    return best_up_to(cap);
 }
 
-const lw_kernels *lw_kernels_for(lw_isa isa, lw_dtype dtype)
+lw_features lw_isa_features(lw_isa isa)
 {
-    return tables[isa][dtype];
-}
-
-const lw_multiplier *lw_multiplier_for(lw_isa isa, lw_dtype dtype, int64_t depth)
-{
-    return dtype == LW_BFLOAT16 && depth % 2 == 0 && has_dot && dots[isa] ? dots[isa] : &tables[isa][dtype]->multiplier;
+    return usable.features[isa];
 }
 
 const char *lw_version(void)
@@ -95,7 +103,13 @@ const char *lw_version(void)
 
 const char *lw_isa_name(lw_isa isa)
 {
-    return isa >= 0 && isa < NUM_ISAS ? isa_names[isa] : NULL;
+    return isa >= 0 && isa < LW_NUM_ISAS ? isa_names[isa] : NULL;
+}
+
+const char *lw_feature_name(lw_features feature)
+{
+    const int bit = lw_bit_width(feature) - 1;
+    return __builtin_popcountll(feature) == 1 && bit < LW_COUNT(feature_names) ? feature_names[bit] : NULL;
 }
 
 int32_t lw_isa_available(lw_isa isa)

@@ -1,16 +1,13 @@
-/* The choice of kernels, made once from the CPU and LANEWISE_ISA. */
+/* The choice of ISA and features, made once from the build, the CPU, LANEWISE_ISA and LANEWISE_DISABLE. */
 #ifndef LW_CORE_DISPATCH_H
 #define LW_CORE_DISPATCH_H
 
-#include "kernels/kernels.h"
+#include "core/base.h"
 
 /* The best available ISA that is not above `cap`. */
 lw_isa lw_best_isa(lw_isa cap);
 
-/* `isa` must be available and `dtype` valid. */
-const lw_kernels *lw_kernels_for(lw_isa isa, lw_dtype dtype);
-
-/* The fastest way to convolve rows of `depth` channels. */
-const lw_multiplier *lw_multiplier_for(lw_isa isa, lw_dtype dtype, int64_t depth);
+/* `isa` came from lw_best_isa(). */
+lw_features lw_isa_features(lw_isa isa);
 
 #endif

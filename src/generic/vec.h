@@ -11,7 +11,7 @@ typedef simde__m128 vec_mask;
 #define VEC_LANES 4
 #define VEC_HAS_FMA 0
 
-#include "kernels/vec_contract.h"
+#include "vector/vec_contract.h"
 
 LW_INLINE simde__m128i as_int(vec value)
 {

@@ -2,6 +2,8 @@
 #ifndef LW_NEON_TILE_H
 #define LW_NEON_TILE_H
 
+#include "vec.h"
+
 #define TILE_VECS 4
 #define TILE_ROWS(vecs) ((vecs) <= 2 ? 8 : 5)
 #define TILE_MAX_ROWS 8

@@ -12,7 +12,7 @@ typedef uint32x4_t vec_mask;
 #define VEC_HAS_FMA 1
 #define VEC_HALVES_REPEATS
 
-#include "kernels/vec_contract.h"
+#include "vector/vec_contract.h"
 
 LW_INLINE uint32x4_t as_int(vec value)
 {

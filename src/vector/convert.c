@@ -1,5 +1,6 @@
-/* Between the storage type and fp32. */
-#include "kernels/template.h"
+#include "vector/convert.h"
+
+#include "vector/template.h"
 
 LW_INLINE void widen(float *to, const elem *from, span s)
 {

@@ -1,7 +1,7 @@
 /* The storage type that a kernel is compiled for: `elem`, and its loads and stores. Floats widen to fp32. An int16 sits
  * in the upper half of its lane, where 32-bit arithmetic wraps just as it should. */
-#ifndef LW_KERNELS_ELEMENT_H
-#define LW_KERNELS_ELEMENT_H
+#ifndef LW_VECTOR_ELEMENT_H
+#define LW_VECTOR_ELEMENT_H
 
 #if defined(LW_ELEM_F32)
 typedef float elem;

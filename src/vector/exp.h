@@ -1,9 +1,9 @@
 /* exp(x) for x up to 88, to 5e-7 relative. It is exactly 1 at 0, exactly 0 from about -87.7 down, and NaN for NaN and
  * +inf. */
-#ifndef LW_KERNELS_EXP_H
-#define LW_KERNELS_EXP_H
+#ifndef LW_VECTOR_EXP_H
+#define LW_VECTOR_EXP_H
 
-#include "kernels/template.h"
+#include "vector/template.h"
 
 /* One exp is a chain of a dozen dependent operations, too long for a core to overlap many by itself. Several are
  * interleaved here. */

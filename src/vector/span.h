@@ -1,8 +1,8 @@
 /* How a kernel walks a row: whole 256-byte repeats, then whole 32-byte blocks (four, two and one at a time), then one
  * partial block. Each piece is a span. A kernel writes one inline function of a span; every span's width but the last
  * one's is a constant there, so its vectors unroll into registers. */
-#ifndef LW_KERNELS_SPAN_H
-#define LW_KERNELS_SPAN_H
+#ifndef LW_VECTOR_SPAN_H
+#define LW_VECTOR_SPAN_H
 
 enum { REPEAT_VECS = LW_REPEAT_LANES / VEC_LANES };
 

@@ -4,8 +4,8 @@
  *   vec       VEC_LANES lanes
  *   vec_half  VEC_LANES 16-bit values
  *   vec_mask  one truth value for each lane */
-#ifndef LW_KERNELS_VEC_CONTRACT_H
-#define LW_KERNELS_VEC_CONTRACT_H
+#ifndef LW_VECTOR_VEC_CONTRACT_H
+#define LW_VECTOR_VEC_CONTRACT_H
 
 #include "core/base.h"
 

@@ -1,7 +1,7 @@
 /* Takes the place of src/core/cpu.c: the emulated AVX-512 runs anywhere. */
 #include "core/cpu.h"
 
-uint32_t lw_cpu_isas(void)
+lw_cpu lw_detect_cpu(void)
 {
-    return 1U << LW_ISA_GENERIC | 1U << LW_ISA_AVX512 | LW_CPU_BF16_DOT;
+    return (lw_cpu){.runs[LW_ISA_AVX512] = true, .features[LW_ISA_AVX512] = LW_FEATURE_BF16_DOT};
 }

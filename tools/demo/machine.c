@@ -48,7 +48,12 @@ void print_machine(void)
     for (lw_isa isa = LW_ISA_GENERIC; lw_isa_name(isa); isa++)
         if (lw_isa_available(isa))
             printf(" %s", lw_isa_name(isa));
-    printf(")\n");
+    printf(")\nFeatures:");
+    const lw_features features = lw_context_features(NULL);
+    for (lw_features feature = 1; lw_feature_name(feature); feature <<= 1)
+        if (features & feature)
+            printf(" %s", lw_feature_name(feature));
+    printf("%s\n", features ? "" : " none");
     if (lw_isa_warning())
         printf("Warning:  %s\n", lw_isa_warning());
 }

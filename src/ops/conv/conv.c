@@ -1,5 +1,5 @@
-#include "ops/conv_product.h"
-#include "ops/packed_weight.h"
+#include "ops/conv/conv_product.h"
+#include "ops/conv/packed_weight.h"
 
 typedef struct conv_plan {
     lw_sparse_conv_args args;
@@ -32,9 +32,9 @@ static lw_status plan_conv(lw_call *call, const lw_sparse_conv_args *user, conv_
     plan->product = (lw_product){
         .map = &plan->layer.map,
         .reversed = args->inverse,
-        .kernels = lw_call_kernels(call, args->dtype),
+        .kernels = LW_PICK(lw_conv_table, call, args->dtype),
         .multiplier = multiplier,
-        .features = multiplier->per_word == 1 ? lw_plan_float_rows(call, plan->features) : plan->features,
+        .features = multiplier->reads == LW_FLOAT32 ? lw_plan_float_rows(call, plan->features) : plan->features,
         .epilogue = {.channels = args->out_channels,
                      .scale = args->scale,
                      .bias = args->bias,

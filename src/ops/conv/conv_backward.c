@@ -1,8 +1,8 @@
 /* The gradient of the features is the forward product, read the other way. Those of the weights and the bias are long
  * sums. They are cut into segments whose ends depend on the sizes alone, and the segments' results are added in order.
  */
-#include "ops/conv_product.h"
-#include "ops/weights.h"
+#include "ops/conv/conv_product.h"
+#include "ops/conv/weights.h"
 
 enum {
     TARGET_SEGMENTS = 64, /* enough to keep many threads busy; each needs a copy of one tap's weights */
@@ -12,7 +12,7 @@ enum {
 typedef struct backward_plan {
     lw_sparse_conv_backward_args args;
     lw_layer layer;
-    const lw_kernels *kernels;
+    const lw_conv_kernels *kernels;
     lw_rows given_grad, given_features;
     lw_rows grad, features; /* in fp32 */
 
@@ -45,7 +45,7 @@ static void plan_feature_gradient(lw_call *call, backward_plan *plan)
         .reversed = !args->inverse,
         .kernels = plan->kernels,
         .multiplier = multiplier,
-        .features = multiplier->per_word == 1 ? plan->grad : plan->given_grad,
+        .features = multiplier->reads == LW_FLOAT32 ? plan->grad : plan->given_grad,
         .weights = plan->packed,
         .epilogue = {.channels = args->in_channels,
                      .out = args->grad_features,
@@ -62,7 +62,7 @@ static void plan_weight_gradient(lw_call *call, backward_plan *plan)
         (lw_rows){args->features, args->num_inputs, args->in_channels, args->features_stride, args->dtype};
     plan->features = lw_plan_float_rows(call, plan->given_features);
     plan->segment_pairs = segment_length(info->num_pairs);
-    plan->sums_stride = lw_round_up(args->in_channels, plan->kernels->lanes);
+    plan->sums_stride = plan->kernels->padded(args->in_channels);
     plan->partial_floats = (1 + args->out_channels) * plan->sums_stride;
     /* An odd number of cache lines spreads a column over every set of the cache. The last tile reads past the row. */
     plan->gathered_stride = (lw_ceil_div(args->out_channels + LW_BLOCK_LANES, 16) | 1) * 16;
@@ -87,7 +87,7 @@ static lw_status plan_backward(lw_call *call, const lw_sparse_conv_backward_args
     lw_default_stride(&args->grad_features_stride, args->in_channels);
     lw_set_workspace(call, args->workspace, args->workspace_bytes);
 
-    plan->kernels = lw_call_kernels(call, args->dtype);
+    plan->kernels = LW_PICK(lw_conv_table, call, args->dtype);
     plan->given_grad =
         (lw_rows){args->grad_out, args->num_outputs, args->out_channels, args->grad_out_stride, args->dtype};
     plan->grad = lw_plan_float_rows(call, plan->given_grad);

@@ -1,6 +1,6 @@
 /* The output is cut into tiles of consecutive ranks whose sums stay in the cache while every tap adds its pairs to
  * them. A row gets its taps in order, whatever tile it is in, so the tiles may follow the number of threads. */
-#include "ops/conv_product.h"
+#include "ops/conv/conv_product.h"
 
 enum {
     TILE_BYTES = 256 << 10, /* half of a small second-level cache */
@@ -18,7 +18,7 @@ void lw_plan_product(lw_call *call, lw_product *product)
 {
     const lw_conv_map_info *info = &product->map->info;
     const int64_t outputs = product->reversed ? info->num_inputs : info->num_outputs;
-    const int64_t columns = lw_round_up(product->epilogue.channels, product->kernels->lanes);
+    const int64_t columns = product->kernels->padded(product->epilogue.channels);
     const int64_t granules = lw_ceil_div(outputs, LW_GRANULE_ROWS);
     const int64_t cost = lw_mul(info->num_pairs + outputs, columns * (product->features.channels + 8) / 2);
     product->num_outputs = outputs;
@@ -73,7 +73,7 @@ static void run_tile(const void *shared, int64_t tile, int32_t slot)
 
     lw_tap_job job = {.features = product->features.data,
                       .features_step_bytes = lw_mul(product->features.stride, lw_dtype_bytes(product->features.dtype)),
-                      .depth = product->features.channels / product->multiplier->per_word,
+                      .depth = lw_depth_words(product->multiplier, product->features.channels),
                       .sums = scratch + product->sums_stride,
                       .sums_stride = product->sums_stride,
                       .first_rank = first_rank};

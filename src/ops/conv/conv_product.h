@@ -1,16 +1,17 @@
 /* The engine of the sparse convolution. The forward pass, the inverse layer and the gradient of the features are all
  * the same product: they differ in which way the pairs are read and how the weights are packed. */
-#ifndef LW_OPS_CONV_PRODUCT_H
-#define LW_OPS_CONV_PRODUCT_H
+#ifndef LW_OPS_CONV_CONV_PRODUCT_H
+#define LW_OPS_CONV_CONV_PRODUCT_H
 
-#include "ops/map.h"
-#include "ops/rows.h"
+#include "ops/conv/float_rows.h"
+#include "ops/conv/map.h"
+#include "ops/conv/multipliers.h"
 
 typedef struct lw_product {
     /* Set by the driver. */
     const lw_map *map;
     bool reversed; /* from the map's outputs to its inputs */
-    const lw_kernels *kernels;
+    const lw_conv_kernels *kernels;
     const lw_multiplier *multiplier;
     lw_rows features;         /* of the type that the multiplier takes */
     const float *weights;     /* packed */

@@ -1,6 +1,7 @@
 /* To-dense and its gradient. The rows are sorted by cell, so the dense array is walked once and in order: a piece is
  * cleared and gets its values while it is in the cache. Both only move bytes. */
-#include "ops/sites.h"
+#include "lanewise/dense.h"
+#include "ops/conv/sites.h"
 
 /* Cells in a tile of the forward pass, and rows in one of the backward pass. */
 enum { TILE_CELLS = 8192, TILE_ROWS = 128 };

@@ -1,4 +1,4 @@
-#include "ops/rows.h"
+#include "ops/conv/float_rows.h"
 
 lw_rows lw_plan_float_rows(lw_call *call, lw_rows rows)
 {
@@ -26,7 +26,7 @@ static void convert_range(const void *shared, int64_t first, int64_t count)
 
 void lw_fill_float_rows(const lw_call *call, lw_rows copy, lw_rows rows)
 {
-    const conversion job = {(float *)copy.data, rows, lw_call_kernels(call, rows.dtype)->to_float};
+    const conversion job = {(float *)copy.data, rows, LW_PICK(lw_conv_table, call, rows.dtype)->to_float};
     if (copy.dtype != rows.dtype)
         lw_run_ranges(call, rows.count, rows.channels * 4, convert_range, &job);
 }

@@ -1,8 +1,9 @@
 /* A matrix as the caller stores it, or a copy of one in fp32. */
-#ifndef LW_OPS_ROWS_H
-#define LW_OPS_ROWS_H
+#ifndef LW_OPS_CONV_FLOAT_ROWS_H
+#define LW_OPS_CONV_FLOAT_ROWS_H
 
-#include "ops/op.h"
+#include "core/driver.h"
+#include "ops/conv/table.h"
 
 typedef struct lw_rows {
     const void *data;

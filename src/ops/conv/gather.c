@@ -1,4 +1,4 @@
-#include "ops/gather.h"
+#include "ops/conv/gather.h"
 
 /* An output this large will have left most last-level caches before its reader comes. */
 enum { STREAM_BYTES = 32 << 20 };
@@ -21,6 +21,6 @@ static void gather_range(const void *shared, int64_t first, int64_t count)
 void lw_run_gather(const lw_call *call, lw_gather_job job)
 {
     job.stream = job.count * job.row_bytes >= STREAM_BYTES;
-    const gather_plan plan = {lw_call_kernels(call, LW_FLOAT32)->gather, job};
+    const gather_plan plan = {LW_PICK(lw_conv_table, call, LW_FLOAT32)->gather, job};
     lw_run_ranges(call, job.count, job.row_bytes, gather_range, &plan);
 }

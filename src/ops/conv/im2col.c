@@ -1,6 +1,7 @@
 /* The output is far larger than the inputs, so it is written once and in order. The pairs are first turned inside out,
  * into a table that names the row of grad_out for each place. */
-#include "ops/gather.h"
+#include "lanewise/im2col.h"
+#include "ops/conv/gather.h"
 
 static lw_status plan_im2col(lw_call *call, const lw_subm_conv_grad_im2col_args *user,
                              lw_subm_conv_grad_im2col_args *args, int32_t **sources)

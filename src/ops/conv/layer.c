@@ -1,4 +1,4 @@
-#include "ops/layer.h"
+#include "ops/conv/layer.h"
 
 static lw_status match_kernel_size(const lw_call *call, const int64_t *given, const int64_t *built)
 {

@@ -1,8 +1,9 @@
 /* A convolution as its forward and backward calls both state it. */
-#ifndef LW_OPS_LAYER_H
-#define LW_OPS_LAYER_H
+#ifndef LW_OPS_CONV_LAYER_H
+#define LW_OPS_CONV_LAYER_H
 
-#include "ops/map.h"
+#include "lanewise/conv.h"
+#include "ops/conv/map.h"
 
 typedef struct lw_layer {
     int64_t num_inputs, num_outputs, in_channels, out_channels;

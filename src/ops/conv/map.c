@@ -1,7 +1,7 @@
 /* Reading a kernel map. */
-#include "ops/map.h"
+#include "ops/conv/map.h"
 
-#include "ops/sites.h"
+#include "ops/conv/sites.h"
 
 /* "lwmap" and the layout's version. */
 static const uint64_t MAGIC = 0x01000070616D776C;

@@ -3,10 +3,13 @@
  * A map is a list of pairs for each tap. A pair names its output by rank: its place among the outputs in key order.
  * Each list ascends by rank, so a range of ranks is a compact region of space and a contiguous piece of every list, in
  * whatever order the caller's rows come. */
-#ifndef LW_OPS_MAP_H
-#define LW_OPS_MAP_H
+#ifndef LW_OPS_CONV_MAP_H
+#define LW_OPS_CONV_MAP_H
 
-#include "ops/op.h"
+#include "core/driver.h"
+#include "lanewise/conv_map.h"
+#include "ops/conv/table.h"
+#include "ops/rows/reduce.h"
 
 /* Each list is indexed at every so many ranks, so that a range of whole granules is found without a search. */
 enum { LW_GRANULE_ROWS = 64 };

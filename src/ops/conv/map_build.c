@@ -1,5 +1,5 @@
 /* lw_conv_map(): the geometry and its checks. map_submanifold.c and map_strided.c find the pairs. */
-#include "ops/map_build.h"
+#include "ops/conv/map_build.h"
 
 static int64_t gcd(int64_t a, int64_t b)
 {

@@ -1,9 +1,9 @@
 /* What the driver of lw_conv_map() hands to the two ways of finding pairs. */
-#ifndef LW_OPS_MAP_BUILD_H
-#define LW_OPS_MAP_BUILD_H
+#ifndef LW_OPS_CONV_MAP_BUILD_H
+#define LW_OPS_CONV_MAP_BUILD_H
 
-#include "ops/map.h"
-#include "ops/sites.h"
+#include "ops/conv/map.h"
+#include "ops/conv/sites.h"
 
 /* What reaches an output from one input row, before the outputs are numbered. */
 typedef struct lw_reach {

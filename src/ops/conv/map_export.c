@@ -1,4 +1,4 @@
-#include "ops/map.h"
+#include "ops/conv/map.h"
 
 typedef struct export_plan {
     lw_conv_map_export_args args;

@@ -1,6 +1,6 @@
 /* Finds a regular or transposed layer's pairs. Each input lists the outputs that it reaches; sorting that list by key
  * numbers the outputs, and dealing it out by tap leaves every tap's pairs in ascending order. */
-#include "ops/map_build.h"
+#include "ops/conv/map_build.h"
 
 enum { TILE_ROWS = 1024 };
 

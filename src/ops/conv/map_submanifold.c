@@ -2,7 +2,7 @@
  * keys, so one cursor that only moves forward finds every row's neighbour; and the taps of one line along the last axis
  * are next to each other, so they share that cursor. Unless coordinates repeat, the second half of the taps is the
  * first half mirrored, and needs no search. */
-#include "ops/map_build.h"
+#include "ops/conv/map_build.h"
 
 /* The cursor usually moves less than this from one row to the next, and does so without a branch. */
 enum { CURSOR_STEP = 4 };

@@ -1,4 +1,4 @@
-#include "ops/packed_weight.h"
+#include "ops/conv/packed_weight.h"
 
 /* "lwwgt" and the layout's version. */
 static const uint64_t MAGIC = 0x010000746777776C;
@@ -9,7 +9,7 @@ typedef struct packed_header {
     int64_t in_channels, out_channels;
     int32_t kernel_size[LW_MAX_DIMS];
     lw_isa isa;
-    lw_dtype dtype;
+    int16_t dtype, layout;
     int64_t bytes;
 } packed_header;
 
@@ -58,8 +58,10 @@ lw_status lw_open_packed_weight(const lw_call *call, const lw_layer *layer, cons
     LW_TRY(check_packed_match(call, "out_channels", header->out_channels, layer->out_channels));
     for (int axis = 0; axis < LW_MAX_DIMS; axis++)
         LW_TRY(check_packed_match(call, axes[axis], header->kernel_size[axis], layer->kernel_size[axis]));
-    if (header->bytes != packed_bytes(call, lw_layer_weights(layer, false)))
-        return lw_fail(call, LW_ERROR_ARGUMENT, "packed_weight was packed on another kind of CPU");
+    const lw_weight_shape shape = lw_layer_weights(layer, false);
+    if (header->layout != (int)lw_weight_multiplier(call, shape)->layout || header->bytes != packed_bytes(call, shape))
+        return lw_fail(call, LW_ERROR_ARGUMENT,
+                       "packed_weight was packed on another kind of CPU, or with other features disabled");
     *body = (const float *)(header + 1);
     *array = (lw_array){"packed_weight", packed, 1, header->bytes, 0, 1, LW_IN};
     return LW_OK;
@@ -74,8 +76,12 @@ static lw_status plan_packing(const lw_call *call, const lw_pack_weight_args *us
     LW_TRY(lw_check_float_dtype(call, args->dtype));
     LW_TRY(lw_check_reserved(call, args->reserved));
     *shape = (lw_weight_shape){args->in_channels, args->out_channels, 1, args->dtype, false};
-    *header = (packed_header){
-        0, MAGIC, args->in_channels, args->out_channels, {0}, lw_context_isa(call->context), args->dtype, 0};
+    *header = (packed_header){.magic = MAGIC,
+                              .in_channels = args->in_channels,
+                              .out_channels = args->out_channels,
+                              .isa = lw_context_isa(call->context),
+                              .dtype = (int16_t)args->dtype,
+                              .layout = (int16_t)lw_weight_multiplier(call, *shape)->layout};
 
     int ndim = LW_MAX_DIMS;
     while (ndim > 1 && !args->kernel_size[ndim - 1])

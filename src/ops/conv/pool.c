@@ -1,7 +1,7 @@
 /* Max pooling is the scatter's reduction, with each window as a group. The backward pass runs it again for the mask,
  * and then each input collects the gradients of the windows that it won. */
-#include "ops/map.h"
-#include "ops/reduce.h"
+#include "lanewise/pool.h"
+#include "ops/conv/map.h"
 
 typedef struct pool_plan {
     lw_map map;
@@ -34,7 +34,7 @@ static lw_status plan_windows(lw_call *call, lw_sparse_max_pool_args *forward, p
 static void pool_windows(const lw_call *call, pool_plan *plan, lw_dtype dtype)
 {
     plan->windows.groups = lw_map_group_by_output(&plan->map, plan->starts, plan->inputs, NULL);
-    lw_run_reduce(call, lw_call_kernels(call, dtype)->reduce, &plan->windows);
+    lw_run_reduce(call, LW_PICK(lw_rows_table, call, dtype)->reduce, &plan->windows);
 }
 
 lw_status lw_sparse_max_pool_workspace_size(const lw_context *context, const lw_sparse_max_pool_args *user,
@@ -156,6 +156,6 @@ lw_status lw_sparse_max_pool_backward(const lw_context *context, const lw_sparse
                                .channels = args->channels,
                                .mask = plan.pool.windows.mask,
                                .mask_rows = plan.positions};
-    lw_run_reduce(&call, lw_call_kernels(&call, args->dtype)->collect, &job);
+    lw_run_reduce(&call, LW_PICK(lw_rows_table, &call, args->dtype)->collect, &job);
     return LW_OK;
 }

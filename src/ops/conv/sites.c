@@ -1,4 +1,4 @@
-#include "ops/sites.h"
+#include "ops/conv/sites.h"
 
 lw_status lw_check_axes(const lw_call *call, const char *name, const int64_t *values, int64_t ndim, int64_t min)
 {

@@ -1,9 +1,9 @@
 /* Rows of (batch, z, y, x) coordinates: their checks, and their order by 64-bit key. */
-#ifndef LW_OPS_SITES_H
-#define LW_OPS_SITES_H
+#ifndef LW_OPS_CONV_SITES_H
+#define LW_OPS_CONV_SITES_H
 
+#include "core/driver.h"
 #include "core/sort.h"
-#include "ops/op.h"
 
 typedef struct lw_sites {
     lw_indices indices;

@@ -1,24 +1,10 @@
-#include "kernels/template.h"
+#include "ops/conv/table.h"
 
-const lw_kernels KERNEL(kernels) = {
-    .lanes = VEC_LANES,
-    .ger = KERNEL(ger),
-#ifndef LW_ELEM_IS_INTEGER
-    .to_float = KERNEL(to_float),
-    .from_float = KERNEL(from_float),
-    .gather = ISA_KERNEL(gather),
-    .softmax = KERNEL(softmax),
-    .reduce = KERNEL(reduce),
-    .aggregate = KERNEL(aggregate),
-    .cells = KERNEL(cells),
-    .softmax_backward = KERNEL(softmax_backward),
-    .spread = KERNEL(spread),
-    .collect = KERNEL(collect),
-    .sample_gradient = KERNEL(sample_gradient),
-    .pixel_gradient = KERNEL(pixel_gradient),
-    .multiplier = {KERNEL(pack), ISA_KERNEL(convolve), 1},
-    .epilogue = KERNEL(epilogue),
-    .outer = ISA_KERNEL(outer),
-    .sum_rows = ISA_KERNEL(sum_rows),
-#endif
-};
+#define ROW(isa, elem)                                                                                     \
+    {                                                                                                      \
+        LW_SYMBOL(gather, isa, f32), LW_SYMBOL(padded, isa, elem), LW_SYMBOL(outer, isa, f32),             \
+            LW_SYMBOL(sum_rows, isa, f32), LW_SYMBOL(epilogue, isa, elem), LW_SYMBOL(to_float, isa, elem), \
+            LW_SYMBOL(from_float, isa, elem)                                                               \
+    }
+
+const lw_conv_kernels lw_conv_table[LW_NUM_ISAS][LW_NUM_FLOATS] = LW_TABLE(ROW, LW_FLOATS);

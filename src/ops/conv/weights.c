@@ -1,11 +1,8 @@
-#include "ops/weights.h"
-
-#include "core/dispatch.h"
+#include "ops/conv/weights.h"
 
 const lw_multiplier *lw_weight_multiplier(const lw_call *call, lw_weight_shape shape)
 {
-    return lw_multiplier_for(lw_context_isa(call->context), shape.dtype,
-                             shape.transposed ? shape.out_channels : shape.in_channels);
+    return lw_pick_multiplier(call, shape.dtype, shape.transposed ? shape.out_channels : shape.in_channels);
 }
 
 typedef struct packing {
@@ -22,8 +19,8 @@ static packing plan_taps(const lw_call *call, lw_weight_shape shape, const void 
     const int64_t out_stride = shape.taps * shape.in_channels;
     lw_pack_job matrix = shape.transposed ? (lw_pack_job){weight, shape.out_channels, shape.in_channels, out_stride, 1}
                                           : (lw_pack_job){weight, shape.in_channels, shape.out_channels, 1, out_stride};
-    matrix.depth /= multiplier->per_word;
-    const int64_t words = matrix.depth * lw_round_up(matrix.columns, lw_call_kernels(call, shape.dtype)->lanes);
+    matrix.depth = lw_depth_words(multiplier, matrix.depth);
+    const int64_t words = matrix.depth * LW_PICK(lw_conv_table, call, shape.dtype)->padded(matrix.columns);
     return (packing){multiplier->pack, matrix, shape, words, packed};
 }
 

@@ -1,8 +1,9 @@
 /* Packs weights: for each tap, a matrix in the panels that kernels/multiply.h reads. */
-#ifndef LW_OPS_WEIGHTS_H
-#define LW_OPS_WEIGHTS_H
+#ifndef LW_OPS_CONV_WEIGHTS_H
+#define LW_OPS_CONV_WEIGHTS_H
 
-#include "ops/layer.h"
+#include "ops/conv/layer.h"
+#include "ops/conv/multipliers.h"
 
 typedef struct lw_weight_shape {
     int64_t in_channels, out_channels, taps;

@@ -1,4 +1,6 @@
-#include "ops/op.h"
+#include "lanewise/ger.h"
+#include "core/driver.h"
+#include "ops/ger/table.h"
 
 typedef struct ger_plan {
     lw_ger_job whole;
@@ -66,7 +68,7 @@ lw_status lw_ger(const lw_context *context, const lw_ger_args *user)
     const ger_plan plan = {
         {args.rows, args.cols, args.x, args.y, args.a, args.out, args.x_stride, args.y_stride, args.a_stride,
          args.out_stride, args.alpha},
-        lw_call_kernels(&call, args.dtype)->ger,
+        LW_PICK(lw_ger_table, &call, args.dtype)->ger,
         args.dtype,
     };
     /* Each range scales its own copy of y, which a few long rows would not repay. */

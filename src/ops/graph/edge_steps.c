@@ -1,5 +1,5 @@
 /* Edges that cannot be finished in one run go past a table once for each step. */
-#include "ops/edge_walk.h"
+#include "ops/graph/edge_walk.h"
 
 /* Lists the next run, moves `first` past it, and returns its length. */
 static int64_t pick_run(lw_selection *edges, lw_run_lists *restrict lists)

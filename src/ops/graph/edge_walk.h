@@ -1,9 +1,9 @@
 /* The two ways through a graph's edges, and what they share. Both add a group's terms in the order of its edges,
  * however the work is split. */
-#ifndef LW_OPS_EDGE_WALK_H
-#define LW_OPS_EDGE_WALK_H
+#ifndef LW_OPS_GRAPH_EDGE_WALK_H
+#define LW_OPS_GRAPH_EDGE_WALK_H
 
-#include "ops/edges.h"
+#include "ops/graph/edges.h"
 
 /* Long enough to hide the search for its ends. */
 enum { LW_TILE_EDGES = 64 * LW_EDGE_RUN };

@@ -1,4 +1,4 @@
-#include "ops/edge_walk.h"
+#include "ops/graph/edge_walk.h"
 
 lw_status lw_plan_edges(lw_call *call, lw_edge_plan *plan)
 {
@@ -17,7 +17,7 @@ lw_status lw_plan_edges(lw_call *call, lw_edge_plan *plan)
         return LW_OK;
 
     const int64_t run_lanes = lw_max(lw_min(edges, LW_EDGE_RUN) * lw_min(heads, LW_REPEAT_LANES), heads);
-    const lw_kernels *kernels = lw_call_kernels(call, plan->dtype);
+    const lw_graph_kernels *kernels = LW_PICK(lw_graph_table, call, plan->dtype);
     plan->kernel = plan->backward ? kernels->softmax_backward : kernels->softmax;
     plan->slots = lw_slots(call, lw_ceil_div(edges, LW_TILE_EDGES), edges * lw_max(heads, LW_BLOCK_LANES) * 8);
     plan->labels = lw_take_scratch(call, plan->slots, sizeof(lw_run_lists));

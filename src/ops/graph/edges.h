@@ -1,9 +1,11 @@
 /* Takes a graph's edges through a kernel of kernels/edges.h, group by group. */
-#ifndef LW_OPS_EDGES_H
-#define LW_OPS_EDGES_H
+#ifndef LW_OPS_GRAPH_EDGES_H
+#define LW_OPS_GRAPH_EDGES_H
 
+#include "core/driver.h"
 #include "core/sort.h"
-#include "ops/op.h"
+#include "lanewise/softmax.h"
+#include "ops/graph/table.h"
 
 typedef struct lw_edge_plan {
     /* Set by the driver. */

@@ -1,6 +1,6 @@
 /* Sorted edges (a ptr, or an index that ascends) are cut into runs of whole groups, and each run is finished while it
  * is in the cache. A group that is longer than a run goes step by step. */
-#include "ops/edge_walk.h"
+#include "ops/graph/edge_walk.h"
 
 /* The first edge from `edge` on that opens a group, or the number of edges. */
 static int64_t next_group(const lw_edge_plan *plan, int64_t edge)

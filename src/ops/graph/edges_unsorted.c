@@ -1,5 +1,5 @@
 /* Unsorted edges stay where they are: they stream past a table with a row for each node, once for each step. */
-#include "ops/edge_walk.h"
+#include "ops/graph/edge_walk.h"
 
 #include <stdatomic.h>
 

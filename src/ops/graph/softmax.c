@@ -1,4 +1,4 @@
-#include "ops/edges.h"
+#include "ops/graph/edges.h"
 
 static lw_status plan_forward(lw_call *call, const lw_graph_softmax_args *user, lw_edge_plan *plan)
 {

@@ -1,7 +1,8 @@
 /* Groups points by sorting them on a key that packs their coordinates, with just the bits that this input needs. Key 0
  * is kept for dropped points, which so come first. */
+#include "core/driver.h"
 #include "core/sort.h"
-#include "ops/op.h"
+#include "lanewise/scatter.h"
 
 typedef struct group_plan {
     lw_group_points_args args;

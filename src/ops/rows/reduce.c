@@ -1,4 +1,4 @@
-#include "ops/reduce.h"
+#include "ops/rows/reduce.h"
 
 typedef struct reduce_plan {
     lw_reduce_fn *kernel;

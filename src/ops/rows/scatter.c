@@ -1,4 +1,4 @@
-#include "ops/reduce.h"
+#include "ops/rows/reduce.h"
 
 /* The groups as the caller gives them, and the room to check them in. */
 typedef struct grouping {
@@ -112,7 +112,7 @@ lw_status lw_dynamic_scatter(const lw_context *context, const lw_dynamic_scatter
     LW_TRY(check_grouping(&call, &given, &job.groups));
 
     clear_dropped_rows(&job.groups, args.compare_mask, mask_bytes, mask_bytes);
-    lw_run_reduce(&call, lw_call_kernels(&call, args.dtype)->reduce, &job);
+    lw_run_reduce(&call, LW_PICK(lw_rows_table, &call, args.dtype)->reduce, &job);
     return LW_OK;
 }
 
@@ -168,6 +168,6 @@ lw_status lw_dynamic_scatter_backward(const lw_context *context, const lw_dynami
     LW_TRY(check_grouping(&call, &given, &job.groups));
 
     clear_dropped_rows(&job.groups, args.grad_feats, lw_mul(args.grad_feats_stride, bytes), args.channels * bytes);
-    lw_run_reduce(&call, lw_call_kernels(&call, args.dtype)->spread, &job);
+    lw_run_reduce(&call, LW_PICK(lw_rows_table, &call, args.dtype)->spread, &job);
     return LW_OK;
 }

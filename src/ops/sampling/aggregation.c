@@ -1,4 +1,4 @@
-#include "ops/samples.h"
+#include "ops/sampling/samples.h"
 
 typedef struct aggregation_plan {
     lw_sampler sampler;

@@ -1,7 +1,7 @@
 /* The gradients of the locations and weights belong to one anchor each, so anchors run in parallel. Many anchors sample
  * one pixel, so for the features the samples are first listed pixel by pixel, in order. Each pixel is then summed by
  * one task and written once: no atomics, and no pass to clear the gradient. */
-#include "ops/samples.h"
+#include "ops/sampling/samples.h"
 
 typedef struct backward_plan {
     lw_deformable_aggregation_backward_args args;

@@ -1,4 +1,4 @@
-#include "ops/samples.h"
+#include "ops/sampling/samples.h"
 
 static lw_status check_side_dtype(const lw_call *call, const char *name, lw_dtype value, lw_dtype dtype)
 {
@@ -34,7 +34,7 @@ lw_status lw_plan_sampler(lw_call *call, lw_sampler *sampler)
 
     /* In a surround rig about a quarter of the samples are in view. */
     const int64_t row_bytes = lw_round_up(args->channels * lw_dtype_bytes(args->dtype), LW_CACHE_LINE);
-    sampler->kernels = lw_call_kernels(call, args->dtype);
+    sampler->kernels = LW_PICK(lw_sampling_table, call, args->dtype);
     sampler->slots =
         lw_slots(call, args->batch_size * args->anchors, lw_mul(args->batch_size * (corners / 4), row_bytes));
     sampler->zeros = lw_take(call, row_bytes, 1);

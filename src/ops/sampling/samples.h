@@ -1,9 +1,11 @@
 /* The inputs of deformable aggregation, which its forward and backward passes share: their checks, and the walk over
  * the samples that are in view. */
-#ifndef LW_OPS_SAMPLES_H
-#define LW_OPS_SAMPLES_H
+#ifndef LW_OPS_SAMPLING_SAMPLES_H
+#define LW_OPS_SAMPLING_SAMPLES_H
 
-#include "ops/op.h"
+#include "core/driver.h"
+#include "lanewise/aggregation.h"
+#include "ops/sampling/table.h"
 
 /* Samples in one call of a kernel: about what a Sparse4D anchor has in view. */
 enum { LW_SAMPLE_RUN = 64 };
@@ -18,7 +20,7 @@ enum {
 
 typedef struct lw_sampler {
     lw_deformable_aggregation_args args; /* `out` is the driver's own business */
-    const lw_kernels *kernels;
+    const lw_sampling_kernels *kernels;
     int64_t views;   /* (point, camera) pairs in an anchor */
     int64_t corners; /* of all the samples in one batch item */
     int32_t slots;

@@ -1,4 +1,4 @@
-#include "ops/grid.h"
+#include "ops/voxel/grid.h"
 
 typedef struct cells_plan {
     lw_dynamic_voxelize_args args;
@@ -43,7 +43,7 @@ lw_status lw_dynamic_voxelize(const lw_context *context, const lw_dynamic_voxeli
     };
     LW_TRY(lw_check_arrays(&call, arrays, LW_COUNT(arrays)));
 
-    plan.kernel = lw_call_kernels(&call, args->dtype)->cells;
+    plan.kernel = LW_PICK(lw_voxel_table, &call, args->dtype)->cells;
     lw_run_ranges(&call, args->num_points, 32, write_cells, &plan);
     return LW_OK;
 }

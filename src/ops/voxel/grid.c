@@ -1,4 +1,4 @@
-#include "ops/grid.h"
+#include "ops/voxel/grid.h"
 
 #include <math.h>
 

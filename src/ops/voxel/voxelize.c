@@ -1,8 +1,8 @@
 /* Hard voxelization. Order of first appearance makes the assignment sequential: one pass gives each point its voxel
  * through a hash table. The kept points are then listed voxel by voxel, and the outputs are filled from that list in
  * parallel. */
-#include "ops/grid.h"
-#include "ops/reduce.h"
+#include "ops/rows/reduce.h"
+#include "ops/voxel/grid.h"
 
 typedef struct voxel_plan {
     lw_voxelize_args args;
@@ -147,8 +147,7 @@ static void fill_voxels(const void *shared, int64_t first, int64_t count)
 static int64_t voxelize(const lw_call *call, const voxel_plan *plan)
 {
     const lw_voxelize_args *args = &plan->args;
-    const lw_kernels *kernels = lw_call_kernels(call, args->dtype);
-    const int64_t voxels = assign_points(plan, kernels->cells);
+    const int64_t voxels = assign_points(plan, LW_PICK(lw_voxel_table, call, args->dtype)->cells);
     if (args->counts)
         memcpy(args->counts, plan->starts + 1, (size_t)voxels * sizeof *args->counts);
 
@@ -160,7 +159,7 @@ static int64_t voxelize(const lw_call *call, const voxel_plan *plan)
                                  .channels = args->channels,
                                  .reduce = LW_REDUCE_MEAN};
     if (args->means)
-        lw_run_reduce(call, kernels->reduce, &means);
+        lw_run_reduce(call, LW_PICK(lw_rows_table, call, args->dtype)->reduce, &means);
     if (args->voxels)
         lw_run_ranges(call, voxels, args->max_points * args->channels * lw_dtype_bytes(args->dtype), fill_voxels, plan);
     return voxels;

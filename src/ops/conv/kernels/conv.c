@@ -1,7 +1,7 @@
 /* One tap of a sparse convolution: sums[rank] += features[input] * weights, for a list of pairs. The inputs are read
  * where they lie. A tile of rows goes through every panel before the next begins, so each input is fetched once; the
  * weights stream by in order, which the hardware prefetches. */
-#include "kernels/multiply.h"
+#include "ops/conv/kernels/multiply.h"
 
 enum {
     /* Addresses are worked out for this many pairs at a time, in a loop of their own, which keeps the tiles' loop short

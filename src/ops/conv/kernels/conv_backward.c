@@ -1,6 +1,6 @@
 /* The weight gradient of one tap: sums[o][i] += grad[o] * features[i], over a run of pairs. Here the pairs are the
  * depth of the product, and every tile walks all of them, so their rows are gathered side by side first. */
-#include "kernels/multiply.h"
+#include "ops/conv/kernels/multiply.h"
 
 enum { LOOKAHEAD_PAIRS = 16 };
 
@@ -38,7 +38,7 @@ LW_NOINLINE void gather_side(const lw_outer_job *shared, const lw_pair_side *sha
         if (lanes == PANEL_LANES)
             gather_panel(&job, rows, column, PANEL_LANES, panel, to_stride ? to_stride : PANEL_LANES);
         else
-            gather_panel(&job, rows, column, lanes, panel, to_stride ? to_stride : padded_lanes(lanes));
+            gather_panel(&job, rows, column, lanes, panel, to_stride ? to_stride : lw_round_up(lanes, VEC_LANES));
     }
 }
 
@@ -61,7 +61,7 @@ LW_INLINE void outer_panels(const lw_outer_job *job, int64_t first_column, int64
     FOR_EACH_TILE(job->grad.channels, vecs, outer_rows, job, first_column, end_column, vecs);
 }
 
-void ISA_KERNEL(outer)(const lw_outer_job *shared)
+void KERNEL(outer)(const lw_outer_job *shared)
 {
     gather_side(shared, &shared->grad, shared->gathered_grad, shared->gathered_grad_stride);
     gather_side(shared, &shared->features, shared->gathered_features, 0);
@@ -81,7 +81,7 @@ LW_INLINE void sum_span(float *sums, const float *rows, int64_t stride, int64_t 
         span_store_f32(sums, s, v, total[v]);
 }
 
-void ISA_KERNEL(sum_rows)(float *sums, const float *rows, int64_t stride, int64_t count, int64_t channels)
+void KERNEL(sum_rows)(float *sums, const float *rows, int64_t stride, int64_t count, int64_t channels)
 {
     FOR_EACH_SPAN(channels, sum_span, sums, rows, stride, count);
 }

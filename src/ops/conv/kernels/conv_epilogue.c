@@ -1,5 +1,6 @@
 /* The end of a convolution: a tile of sums is scaled, shifted, added to and clamped on its way to the output rows. */
-#include "kernels/template.h"
+#include "ops/conv/table.h"
+#include "vector/template.h"
 
 LW_INLINE int64_t output_row(const lw_epilogue_job *job, int64_t i)
 {
@@ -53,4 +54,9 @@ void KERNEL(epilogue)(const lw_epilogue_job *shared)
 {
     const lw_epilogue_job job = *shared;
     FOR_EACH_SPAN(job.channels, finish_in_registers, &job);
+}
+
+int64_t KERNEL(padded)(int64_t columns)
+{
+    return lw_round_up(columns, VEC_LANES);
 }

@@ -1,5 +1,5 @@
 /* One tap's weights into the panels of multiply.h. */
-#include "kernels/multiply.h"
+#include "ops/conv/kernels/multiply.h"
 
 LW_INLINE void pack_word(float *word, const elem *column, int64_t k, int64_t stride)
 {
@@ -14,7 +14,7 @@ LW_INLINE void pack_word(float *word, const elem *column, int64_t k, int64_t str
 void KERNEL(pack)(float *packed, const lw_pack_job *shared)
 {
     const lw_pack_job job = *shared;
-    const int64_t padded = padded_lanes(job.columns);
+    const int64_t padded = lw_round_up(job.columns, VEC_LANES);
     for (int64_t first = 0; first < padded; first += PANEL_LANES) {
         const int64_t width = lw_min(PANEL_LANES, padded - first);
         float *panel = packed + first * job.depth;

@@ -1,6 +1,7 @@
 /* Writes each output row once and in order, as a copy of a source row or as zeros. It moves bytes, so one kernel serves
  * every storage type. An output that outgrows the cache is streamed past it, which saves reading each line first. */
-#include "kernels/template.h"
+#include "ops/conv/table.h"
+#include "vector/template.h"
 
 enum { LOOKAHEAD_ROWS = 64 };
 
@@ -34,7 +35,7 @@ LW_INLINE void gather(const lw_gather_job job, bool stream)
     }
 }
 
-void ISA_KERNEL(gather)(const lw_gather_job *job)
+void KERNEL(gather)(const lw_gather_job *job)
 {
     if (job->stream && ((uintptr_t)job->to | (uintptr_t)job->row_bytes) % VEC_BYTES == 0) {
         gather(*job, true);

@@ -8,11 +8,12 @@
  *
  * A tile starts from zero and is added to the sums at its end, row by row. So two rows may share their sums, and a
  * result does not depend on which rows happened to share a tile. */
-#ifndef LW_KERNELS_MULTIPLY_H
-#define LW_KERNELS_MULTIPLY_H
+#ifndef LW_OPS_CONV_KERNELS_MULTIPLY_H
+#define LW_OPS_CONV_KERNELS_MULTIPLY_H
 
-#include "kernels/template.h"
+#include "ops/conv/table.h"
 #include "tile.h"
+#include "vector/template.h"
 
 enum { PANEL_LANES = TILE_VECS * VEC_LANES };
 
@@ -22,11 +23,6 @@ typedef struct tile {
     int rows, vecs;          /* constants */
     bool consecutive;        /* `step` is 1; a constant, so that a tile whose step varies has no code for that case */
 } tile;
-
-LW_INLINE int64_t padded_lanes(int64_t columns)
-{
-    return lw_round_up(columns, VEC_LANES);
-}
 
 LW_INLINE vec multiply_add(vec right, vec left, vec sum)
 {

@@ -1,6 +1,7 @@
 /* out = a + (alpha * y) * x. A panel of alpha * y is prepared once, whatever y's stride, and the rows then stream past
  * it in memory order. Several rows go at once: they share the panel's loads and keep more cache misses in flight. */
-#include "kernels/template.h"
+#include "ops/ger/table.h"
+#include "vector/template.h"
 
 enum {
     PANEL_COLS = 4096, /* 16 KiB: half of a small first-level cache */

@@ -4,10 +4,11 @@
  * is one flat loop over the edges instead. In a run of whole groups the running value stays in registers, restarts
  * under a mask where a group opens, and is stored after every edge: a group's last store is its result. In any other
  * run it goes through the table, which is prefetched. Either way a group's edges are taken in order. */
-#ifndef LW_KERNELS_EDGES_H
-#define LW_KERNELS_EDGES_H
+#ifndef LW_OPS_GRAPH_KERNELS_EDGES_H
+#define LW_OPS_GRAPH_KERNELS_EDGES_H
 
-#include "kernels/template.h"
+#include "ops/graph/table.h"
+#include "vector/template.h"
 
 /* A job narrowed to one span, which then starts at column 0. */
 typedef struct edge_pass {

@@ -7,8 +7,9 @@
  * of only those gives 0 / 0, and NaN or +inf gives a NaN sum. So the maximum may lose a NaN, too.
  *
  * Measured from its maximum, a group's sum is at least 1, so the definition's 1e-16 would change no bit. */
-#include "kernels/edges.h"
-#include "kernels/exp.h"
+#include "ops/graph/kernels/edges.h"
+#include "vector/convert.h"
+#include "vector/exp.h"
 
 /* Within this, a quotient of two exps is a normal float and no sum of them overflows. */
 static const float MAX_PLAIN_SCORE = 40;

@@ -1,5 +1,5 @@
 /* grad_src = output * (grad_out - the group's sum of output * grad_out): one pass for the sums and one to write. */
-#include "kernels/edges.h"
+#include "ops/graph/kernels/edges.h"
 
 LW_INLINE void load_products(const edge_pass *pass)
 {

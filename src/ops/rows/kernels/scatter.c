@@ -1,7 +1,8 @@
 /* Reduces groups of rows. One span of a group's result stays in registers while its rows go by. The rows are scattered
  * over memory, so they are prefetched from the member list, across the ends of groups. The mask takes a second look at
  * the rows, which are in the cache by then. */
-#include "kernels/template.h"
+#include "ops/rows/table.h"
+#include "vector/template.h"
 
 enum {
     LOOKAHEAD_ROWS = 8,

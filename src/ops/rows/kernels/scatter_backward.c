@@ -1,7 +1,8 @@
 /* Gradients of a reduction over groups. The scatter's rows belong to one group each, so a group's gradient is spread
  * over them. A pooling window shares its rows with others, so each row collects from its windows. Either way every row
  * is written once. A mask selects, and does not multiply: NaN goes only to the row that held the maximum. */
-#include "kernels/template.h"
+#include "ops/rows/table.h"
+#include "vector/template.h"
 
 LW_INLINE uint64_t mask_bits(const uint8_t *mask, int64_t row, int64_t channels, span s)
 {

@@ -1,7 +1,8 @@
 /* Adds bilinear samples to one anchor's sums. The time goes into fetching feature rows, so each sample's four rows are
  * read from end to end, in the order that hardware prefetchers like, while the next sample's are requested. The sums
  * stay in the first-level cache. */
-#include "kernels/template.h"
+#include "ops/sampling/table.h"
+#include "vector/template.h"
 
 LW_INLINE void aggregate_span(float *sums, const lw_sample *samples, int64_t count, int64_t groups,
                               int64_t group_channels, span s)

@@ -1,7 +1,8 @@
 /* The gradients of deformable aggregation, as two gathers. Seen from a sample, the gradients of its weights and its
  * location both follow from the dot products of the anchor's gradient with its four corners. Seen from a pixel, its
  * gradient is a weighted sum of the gradients of the anchors that sampled it. */
-#include "kernels/template.h"
+#include "ops/sampling/table.h"
+#include "vector/template.h"
 
 LW_INLINE void dot_span(vec dots[4], const float *grad, const lw_sample *sample, const lw_sample *next, int64_t first,
                         span s)

@@ -1,5 +1,6 @@
 /* The grid cell of each point. The coordinates are transposed first, so that the divisions fill whole vectors. */
-#include "kernels/template.h"
+#include "ops/voxel/table.h"
+#include "vector/template.h"
 
 LW_INLINE void axis_cells(int32_t *cells, const elem *coordinates, const lw_grid *grid, int axis, span s)
 {

@@ -1,0 +1,24 @@
+driver_sources += files(
+  'conv.c',
+  'conv_backward.c',
+  'conv_product.c',
+  'dense.c',
+  'float_rows.c',
+  'gather.c',
+  'im2col.c',
+  'layer.c',
+  'map.c',
+  'map_build.c',
+  'map_export.c',
+  'map_strided.c',
+  'map_submanifold.c',
+  'multipliers.c',
+  'packed_weight.c',
+  'pool.c',
+  'sites.c',
+  'table.c',
+  'weights.c',
+)
+f32_kernels += files('kernels/conv.c', 'kernels/conv_backward.c', 'kernels/gather.c')
+float_kernels += files('kernels/conv_epilogue.c', 'kernels/conv_pack.c')
+multiplier_kernels = files('kernels/conv.c', 'kernels/conv_pack.c')
