@@ -1,10 +1,14 @@
 """Stand-ins for functions of `mmcv._ext`, under its names and with its habit of filling the caller's tensors."""
 
+import functools
+import importlib
+
 import torch
 from torch import Tensor
 
-from ._scatter import feats_gradient, group_points, reduce_groups
-from ._voxelize import dynamic_voxelize, voxelize
+from .._scatter import feats_gradient, group_points, reduce_groups
+from .._voxelize import dynamic_voxelize, voxelize
+from . import with_fallback
 
 
 def dynamic_voxelize_forward(
@@ -56,9 +60,14 @@ def dynamic_point_to_voxel_backward(
     grad_feats.copy_(feats_gradient(grad_reduced_feats, feats, prefix_sum, argsort, reduce_type))
 
 
-STAND_INS = (
-    dynamic_voxelize_forward,
-    hard_voxelize_forward,
-    dynamic_point_to_voxel_forward,
-    dynamic_point_to_voxel_backward,
-)
+@functools.cache
+def install() -> None:
+    # mmcv's own modules and mmdetection3d's copies of them all look these up in the extension on each call.
+    extension = importlib.import_module("mmcv._ext")
+    for ours in (
+        dynamic_voxelize_forward,
+        hard_voxelize_forward,
+        dynamic_point_to_voxel_forward,
+        dynamic_point_to_voxel_backward,
+    ):
+        setattr(extension, ours.__name__, with_fallback(ours, getattr(extension, ours.__name__)))
