@@ -1,73 +1,51 @@
 """Deformable aggregation, from Sparse4D."""
 
-from typing import cast
+from ctypes import c_int32, c_int64
+from typing import Any, cast
 
 from numpy.typing import ArrayLike
 
-from . import _structs
-from ._arrays import FLOAT32, FLOATS, INDEX_TYPES, Array, Checks, Pattern, native
-from ._layout import Output, address, common_index_type, dense, empty, optional_address
-from ._runtime import Operator
+from ._arrays import FLOAT32, Array, Shape, empty, native
+from ._checks import Checks, Pattern
+from ._operator import Operator
+from ._structs import IN, INDEX, OUT
 
-_forward = Operator("deformable_aggregation", _structs.deformable_aggregation_args)
-_backward = Operator("deformable_aggregation_backward", _structs.deformable_aggregation_backward_args)
+_SIZES = "batch_size pixels channels anchors points cameras levels groups"
+_INPUTS = (IN, "features"), (INDEX, "spatial_shape scale_start_index"), (IN, "sampling_location weights")
+_REST = (c_int64, "workspace_bytes features_stride"), (c_int32, "dtype location_dtype weights_dtype index_type")
+_forward = Operator("deformable_aggregation", (c_int64, _SIZES), *_INPUTS, (OUT, "out workspace"), *_REST)
+_backward = Operator(
+    "deformable_aggregation_backward",
+    (c_int64, _SIZES),
+    (IN, "grad_out"),
+    *_INPUTS,
+    (OUT, "grad_features grad_location grad_weights workspace"),
+    *_REST,
+)
 
 
-class _Inputs:
-    """The five inputs, checked against each other."""
+def _side(check: Checks, name: str, value: ArrayLike, shape: Pattern, features: Array) -> Array:
+    array = check.values(name, value, shape)
+    return array if native(array.dtype) == FLOAT32 else check.like(name, array, shape, "features", features)
 
-    def __init__(
-        self,
-        check: Checks,
-        features: ArrayLike,
-        spatial_shape: ArrayLike,
-        scale_start_index: ArrayLike,
-        sampling_location: ArrayLike,
-        weights: ArrayLike,
-    ) -> None:
-        self.features = check.values("features", features, ("batch", "pixels", "channels"))
-        batch, pixels, channels = self.features.shape
-        self._shapes = check.indices("spatial_shape", spatial_shape, ("cameras", "levels", 2))
-        cameras, levels, _ = self._shapes.shape
-        self._starts = check.indices("scale_start_index", scale_start_index, (cameras, levels))
-        self.location = self._side(
-            check, "sampling_location", sampling_location, (batch, "anchors", "points", cameras, 2)
-        )
-        _, anchors, points, _, _ = self.location.shape
-        self.weights = self._side(check, "weights", weights, (batch, anchors, points, cameras, levels, "groups"))
 
-        self.out_shape = (batch, anchors, channels)
-        self.sizes = {
-            "batch_size": batch,
-            "pixels": pixels,
-            "channels": channels,
-            "anchors": anchors,
-            "points": points,
-            "cameras": cameras,
-            "levels": levels,
-            "groups": self.weights.shape[-1],
-        }
+def _inputs(check: Checks, operator: Operator, *inputs: ArrayLike) -> tuple[Shape, dict[str, Any]]:
+    """Checks the five inputs against each other. Returns the output's shape, and the members that both passes share."""
+    features, shapes, starts, location, weights = inputs
+    features = check.values("features", features, ("batch", "pixels", "channels"))
+    batch, _, channels = features.shape
+    shapes = check.indices("spatial_shape", shapes, ("cameras", "levels", 2))
+    cameras, levels, _ = shapes.shape
+    starts = check.indices("scale_start_index", starts, (cameras, levels))
+    location = _side(check, "sampling_location", location, (batch, "anchors", "points", cameras, 2), features)
+    weights = _side(check, "weights", weights, (*location.shape[:4], levels, "groups"), features)
 
-    def _side(self, check: Checks, name: str, value: ArrayLike, shape: Pattern) -> Array:
-        array = check.values(name, value, shape)
-        return array if native(array.dtype) == FLOAT32 else check.like(name, array, shape, "features", self.features)
-
-    def members(self) -> dict[str, int]:
-        """Copies the inputs that C cannot read in place, and keeps the copies alive."""
-        self.features, self.location, self.weights = map(dense, (self.features, self.location, self.weights))
-        self._shapes, self._starts = common_index_type(self._shapes, self._starts)
-        return {
-            "features": address(self.features),
-            "spatial_shape": address(self._shapes),
-            "scale_start_index": address(self._starts),
-            "sampling_location": address(self.location),
-            "weights": address(self.weights),
-            "dtype": FLOATS[self.features.dtype],
-            "location_dtype": FLOATS[self.location.dtype],
-            "weights_dtype": FLOATS[self.weights.dtype],
-            "index_type": INDEX_TYPES[self._shapes.dtype],
-            **self.sizes,
-        }
+    members: dict[str, Any] = dict(zip(_SIZES.split(), features.shape + weights.shape[1:], strict=True))
+    operator.check_sizes(**members)
+    members.update(features=features, sampling_location=location, weights=weights)
+    members.update(dtype=features.dtype, location_dtype=location.dtype, weights_dtype=weights.dtype)
+    members.update(spatial_shape=shapes, scale_start_index=starts)
+    return (batch, members["anchors"], channels), members
 
 
 def deformable_aggregation(
@@ -88,14 +66,10 @@ def deformable_aggregation(
     weights            [batch, anchors, points, cameras, levels, groups]
     """
     check = Checks("deformable_aggregation")
-    inputs = _Inputs(check, features, spatial_shape, scale_start_index, sampling_location, weights)
-    check.out(out, inputs.out_shape, inputs.features.dtype)
-    _forward.check_sizes(**inputs.sizes)
-
-    members = inputs.members()
-    result = Output(out, inputs.out_shape, inputs.features.dtype, has_stride=False)
-    _forward(out=address(result.array), **members)
-    return result.result()
+    shape, members = _inputs(check, _forward, features, spatial_shape, scale_start_index, sampling_location, weights)
+    out = check.out(out, shape, members["dtype"])
+    _forward(out=out, **members)
+    return out
 
 
 def aggregation_gradients(
@@ -105,21 +79,12 @@ def aggregation_gradients(
 ) -> list[Array | None]:
     """`deformable_aggregation_backward`, for only the wanted gradients."""
     check = Checks("deformable_aggregation_backward")
-    inputs = _Inputs(check, *arguments)
-    grad_out = check.like("grad_out", grad_out, inputs.out_shape, "features", inputs.features)
-    _backward.check_sizes(**inputs.sizes)
-
-    grad_out, members = dense(grad_out), inputs.members()
-    arrays = (inputs.features, inputs.location, inputs.weights)
+    shape, members = _inputs(check, _backward, *arguments)
+    grad_out = check.like("grad_out", grad_out, shape, "features", members["features"])
+    arrays = members["features"], members["sampling_location"], members["weights"]
     grads = [empty(array.shape, array.dtype) if want else None for array, want in zip(arrays, wanted, strict=True)]
-    features, location, weights = map(optional_address, grads)
-    _backward(
-        grad_out=address(grad_out),
-        grad_features=features,
-        grad_location=location,
-        grad_weights=weights,
-        **members,
-    )
+    members["grad_features"], members["grad_location"], members["grad_weights"] = grads
+    _backward(grad_out=grad_out, **members)
     return grads
 
 

@@ -1,18 +1,11 @@
-"""Element types, and the checks that stand between Python values and C, which trusts the sizes that it is told.
+"""Element types, and new arrays."""
 
-No check copies an array. An operator makes all its checks first, so a call past a limit is refused before any memory
-is taken for it.
-"""
-
-import operator
-from collections.abc import Sequence
-from numbers import Real
-from typing import Any, Protocol
+import math
+from ctypes import addressof, c_char
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-
-from ._structs import MAX_CHANNELS, MAX_DIMS, MAX_ROWS, MAX_TAPS
+from numpy.typing import NDArray
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -27,20 +20,8 @@ FLOATS: dict[DType, int] = {FLOAT32: 0, FLOAT16: 1, BFLOAT16: 2}
 NUMBERS: dict[DType, int] = {**FLOATS, INT32: 3, np.dtype(np.int16): 4}
 INDEX_TYPES: dict[DType, int] = {INT32: 0, INT64: 1}
 
-# For each axis its size, or else the name of what it counts.
-Pattern = Sequence[int | str]
-
-_LIMITS = {
-    **dict.fromkeys(("points", "edges", "nodes", "voxels", "pairs"), MAX_ROWS),
-    **dict.fromkeys(("batch", "pixels", "anchors", "cameras", "levels"), MAX_ROWS),
-    **dict.fromkeys(("channels", "heads", "groups"), MAX_CHANNELS),
-    "taps": MAX_TAPS,
-}
-
-
-class Typed(Protocol):
-    @property
-    def dtype(self) -> DType: ...
+_CACHE_LINE = 64
+_ALIGN_FROM_BYTES = 1 << 14
 
 
 def native(dtype: DType) -> DType:
@@ -51,131 +32,21 @@ def dtype_name(dtype: DType) -> str:
     return "bfloat16" if native(dtype) == BFLOAT16 else str(native(dtype))
 
 
-def _length(value: Any) -> int | None:
-    """None for a scalar, which may be an array with no axes."""
+def address(array: Array) -> int:
     try:
-        return len(value)
-    except TypeError:
-        return None
+        # Several times faster than the general way, but only for a contiguous array that may be written.
+        return addressof(c_char.from_buffer(array))  # type: ignore[arg-type, unused-ignore]
+    except (TypeError, ValueError, BufferError):
+        return array.ctypes.data
 
 
-class Checks:
-    """The checks of one operator, whose name opens each message."""
-
-    def __init__(self, op: str) -> None:
-        self.op = op
-
-    def error(self, message: str) -> ValueError:
-        return ValueError(f"{self.op}: {message}")
-
-    def count(self, name: str, size: int, unit: str) -> int:
-        if size > _LIMITS.get(unit, size):
-            raise self.error(f"{name} has {size} {unit}, but the limit is {_LIMITS[unit]}")
-        return size
-
-    def _array(self, name: str, value: ArrayLike) -> Array:
-        try:
-            return np.asarray(value)
-        except ValueError as error:
-            raise self.error(f"{name} is not an array: {error}") from None
-
-    def shaped(self, name: str, array: Array, shape: Pattern) -> Array:
-        if array.ndim == len(shape):
-            for size, wanted in zip(array.shape, shape, strict=True):
-                if size != wanted:
-                    if type(wanted) is not str:
-                        break
-                    self.count(name, size, wanted)
-            else:
-                return array
-        raise self.error(f"{name} has shape {list(array.shape)}, but must be [{', '.join(map(str, shape))}]")
-
-    def values(
-        self, name: str, value: ArrayLike, shape: Pattern | None = None, types: dict[DType, int] = FLOATS
-    ) -> Array:
-        """An array of one of `types`, in either byte order."""
-        array = value if type(value) is np.ndarray else self._array(name, value)
-        if array.dtype not in types and native(array.dtype) not in types:
-            cast = INT32 if array.dtype.kind in "iu" and INT32 in types else next(iter(types))
-            raise TypeError(f"{self.op}: {name} is {array.dtype}; convert it with {name}.astype(np.{cast})")
-        return array if shape is None else self.shaped(name, array, shape)
-
-    def like(self, name: str, value: ArrayLike, shape: Pattern, other_name: str, other: Typed) -> Array:
-        """Values that must have another argument's type."""
-        if type(value) is np.ndarray and value.dtype == other.dtype:
-            return self.shaped(name, value, shape)
-        dtype = native(other.dtype)
-        array = self.values(name, value, None, FLOATS if dtype in FLOATS else NUMBERS)
-        if native(array.dtype) != dtype:
-            raise TypeError(f"{self.op}: {name} is {dtype_name(array.dtype)}, but {other_name} is {dtype_name(dtype)}")
-        return self.shaped(name, array, shape)
-
-    def indices(self, name: str, value: ArrayLike, shape: Pattern) -> Array:
-        """Integers of any type, for `as_index`."""
-        if type(value) is np.ndarray and value.dtype in INDEX_TYPES:
-            return self.shaped(name, value, shape)
-        array = self._array(name, value)
-        # NumPy makes floats of an empty list.
-        if array.dtype.kind not in ("iu" if array.size else "iuf"):
-            raise TypeError(f"{self.op}: {name} is {array.dtype}, but must hold integers")
-        self.shaped(name, array, shape)
-        if native(array.dtype) == np.uint64 and int(array.max(initial=0)) >> 63:
-            raise self.error(f"{name} holds {array.max()}, which does not fit in int64")
-        return array
-
-    def integer(self, name: str, value: Any, minimum: int = 0) -> int:
-        try:
-            number = operator.index(value)
-        except TypeError:
-            raise TypeError(f"{self.op}: {name} is {value!r}, but must be an integer") from None
-        if number < minimum:
-            raise self.error(f"{name} is {number}, but must be at least {minimum}")
-        if number >> 63:
-            raise self.error(f"{name} is {number}, which does not fit in int64")
-        return number
-
-    def integers(self, name: str, value: Any, count: int, minimum: int) -> Shape:
-        """One integer for each axis, or one for all."""
-        length = _length(value)
-        if length is None:
-            return (self.integer(name, value, minimum),) * count
-        if length != count:
-            raise self.error(f"{name} has {length} entries, but there are {count} axes")
-        # A set has no order, and text would be read character by character.
-        if isinstance(value, set | frozenset | dict | str | bytes):
-            raise TypeError(f"{self.op}: {name} is {value!r}, but must list integers")
-        return tuple(self.integer(f"{name}[{axis}]", item, minimum) for axis, item in enumerate(value))
-
-    def sizes(self, name: str, value: Any, minimum: int, usual_axes: int = 0) -> Shape:
-        """One integer for each axis, which tells their number. A lone integer stands for `usual_axes` of them."""
-        length = _length(value)
-        count = usual_axes if length is None else length
-        if not 1 <= count <= MAX_DIMS:
-            raise self.error(f"{name} is {value!r}, but must list from 1 to {MAX_DIMS} sizes")
-        return self.integers(name, value, count, minimum)
-
-    def real(self, name: str, value: Any) -> float:
-        if type(value) is not float and not isinstance(value, Real):
-            raise TypeError(f"{self.op}: {name} is {value!r}, but must be a real number")
-        try:
-            return float(value)
-        except OverflowError:
-            raise self.error(f"{name} is too large for a float") from None
-
-    def reals(self, name: str, value: ArrayLike, count: int) -> tuple[float, ...]:
-        array = self._array(name, value)
-        if array.dtype.kind not in "iuf":
-            raise TypeError(f"{self.op}: {name} is {value!r}, but must hold numbers")
-        return tuple(map(float, self.shaped(name, array, [count])))
-
-    def out(self, out: Array | None, shape: Shape, dtype: DType) -> None:
-        if out is None:
-            return
-        if not isinstance(out, np.ndarray):
-            raise TypeError(f"{self.op}: out is a {type(out).__name__}, but must be a NumPy array")
-        if native(out.dtype) != native(dtype):
-            raise TypeError(f"{self.op}: out is {dtype_name(out.dtype)}, but the result is {dtype_name(dtype)}")
-        if out.shape != shape:
-            self.shaped("out", out, shape)
-        if not out.flags.writeable:
-            raise self.error("out is read-only")
+def empty(shape: Shape, dtype: DType) -> Array:
+    """An array in native byte order. A large one starts on a cache line, so that its rows straddle few of them."""
+    size, dtype = math.prod(shape) * dtype.itemsize, native(dtype)
+    try:
+        if size < _ALIGN_FROM_BYTES:
+            return np.empty(shape, dtype)
+        room = np.empty(size + _CACHE_LINE, UINT8)
+    except (ValueError, MemoryError):  # NumPy raises the first where the size overflows.
+        raise MemoryError(f"there is no room for a result of shape {list(shape)}") from None
+    return np.ndarray(shape, dtype, room, -address(room) % _CACHE_LINE)

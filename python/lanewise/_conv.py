@@ -1,21 +1,49 @@
 """Sparse convolution over a kernel map."""
 
 import math
-from ctypes import byref, c_int64, sizeof
+from ctypes import byref, c_int32, c_int64
 from typing import Any, cast
 
 from numpy.typing import ArrayLike
 
-from . import _library, _structs
-from ._arrays import BFLOAT16, FLOAT32, FLOATS, UINT8, Array, Checks, DType, Shape, dtype_name, native
-from ._layout import Output, address, dense, empty, optional_address, strided
-from ._map import ConvMap, check_map
+from . import _library
+from ._arrays import BFLOAT16, FLOAT32, UINT8, Array, DType, Shape, dtype_name, empty, native
+from ._checks import Checks
+from ._map import MAP, ConvMap, check_map
 from ._opaque import Opaque
-from ._runtime import Operator, context
-from ._structs import MAX_DIMS, Axes
+from ._operator import Operator
+from ._runtime import context
+from ._structs import IN, MAX_DIMS, OUT, Axes
 
-_forward = Operator("sparse_conv", _structs.sparse_conv_args)
-_backward = Operator("sparse_conv_backward", _structs.sparse_conv_backward_args)
+_WEIGHT = (c_int64, "in_channels out_channels"), (Axes, "kernel_size")
+_LAYER = (c_int64, "num_inputs num_outputs"), *_WEIGHT, *MAP
+_pack = Operator(
+    "pack_weight",
+    *_WEIGHT,
+    (IN, "weight"),
+    (OUT, "packed_weight"),
+    (c_int64, "packed_weight_bytes"),
+    (c_int32, "dtype reserved"),
+)
+_forward = Operator(
+    "sparse_conv",
+    *_LAYER,
+    (IN, "features weight packed_weight"),
+    (c_int64, "packed_weight_bytes"),
+    (OUT, "out workspace"),
+    (c_int64, "workspace_bytes"),
+    (IN, "scale bias residual"),
+    (c_int64, "features_stride residual_stride out_stride"),
+    (c_int32, "dtype relu inverse reserved"),
+)
+_backward = Operator(
+    "sparse_conv_backward",
+    *_LAYER,
+    (IN, "grad_out features weight"),
+    (OUT, "grad_features grad_weight grad_bias workspace"),
+    (c_int64, "workspace_bytes grad_out_stride features_stride grad_features_stride"),
+    (c_int32, "dtype inverse"),
+)
 
 
 class PackedWeight(Opaque):
@@ -61,8 +89,8 @@ def _weight_members(check: Checks, weight: Array | PackedWeight) -> dict[str, An
     return {
         "in_channels": check.count("weight", in_channels, "channels"),
         "out_channels": check.count("weight", out_channels, "channels"),
-        "kernel_size": Axes(*kernel_size),
-        "dtype": FLOATS[native(weight.dtype)],
+        "kernel_size": tuple(kernel_size),
+        "dtype": weight.dtype,
     }
 
 
@@ -70,29 +98,26 @@ def pack_weight(weight: ArrayLike) -> PackedWeight:
     """Packs a weight [out_channels, *kernel_size, in_channels] once, for any number of `sparse_conv` calls."""
     check = Checks("pack_weight")
     weight = check.values("weight", weight)
-    args = _structs.pack_weight_args(sizeof(_structs.pack_weight_args), **_weight_members(check, weight))
+    members = _weight_members(check, weight)
     # One context for both calls: the size depends on the ISA, which another thread may change.
     current, size = context(), c_int64()
-    _library.check(_library.lib.lw_pack_weight_size(current, byref(args), byref(size)))
-
-    weight, buffer = dense(weight), empty((size.value,), UINT8)
-    args.weight, args.packed_weight, args.packed_weight_bytes = address(weight), address(buffer), size.value
-    _library.check(_library.lib.lw_pack_weight(current, byref(args)))
-    return PackedWeight._adopt(buffer, weight.shape, weight.dtype)
+    _library.check(_library.lib.lw_pack_weight_size(current, _pack.reference(**members), byref(size)))
+    buffer = empty((size.value,), UINT8)
+    members.update(weight=weight, packed_weight=buffer)
+    _library.check(_library.lib.lw_pack_weight(current, _pack.reference(**members)))
+    return PackedWeight._adopt(buffer, weight.shape, native(weight.dtype))
 
 
 def _layer(
     check: Checks, features: ArrayLike, weight: Array | PackedWeight, m: ConvMap, inverse: bool
 ) -> tuple[Array, Shape, dict[str, Any]]:
     """The checked features, the output's shape, and the members that both passes share."""
-    check_map(check, m)
-    members = _weight_members(check, weight)
+    members = check_map(check, m, inverse) | _weight_members(check, weight)
     if weight.shape[1:-1] != m.kernel_size:
         raise check.error(f"weight has shape {list(weight.shape)}, but the map's kernel_size is {list(m.kernel_size)}")
-    inputs, outputs = (m.num_outputs, m.num_inputs) if inverse else (m.num_inputs, m.num_outputs)
-    features = check.like("features", features, (inputs, weight.shape[-1]), "weight", weight)
-    members.update(m._members, num_inputs=inputs, num_outputs=outputs, inverse=bool(inverse))
-    return features, (outputs, weight.shape[0]), members
+    features = check.like("features", features, (members["num_inputs"], weight.shape[-1]), "weight", weight)
+    members.update(features=features, inverse=bool(inverse))
+    return features, (members["num_outputs"], weight.shape[0]), members
 
 
 def _per_channel(check: Checks, name: str, value: ArrayLike | None, channels: int) -> Array | None:
@@ -101,7 +126,7 @@ def _per_channel(check: Checks, name: str, value: ArrayLike | None, channels: in
     array = check.values(name, value, (channels,))
     if native(array.dtype) == BFLOAT16:
         raise TypeError(f"{check.op}: {name} is bfloat16; convert it to float32")
-    return dense(array.astype(FLOAT32, copy=False))
+    return array.astype(FLOAT32, copy=False)
 
 
 def sparse_conv(
@@ -126,30 +151,11 @@ def sparse_conv(
         weight = check.values("weight", weight)
     features, shape, members = _layer(check, features, weight, m, inverse)
     residual = None if residual is None else check.like("residual", residual, shape, "features", features)
-    check.out(out, shape, features.dtype)
     scale, bias = _per_channel(check, "scale", scale, shape[1]), _per_channel(check, "bias", bias, shape[1])
-
-    if isinstance(weight, PackedWeight):
-        members.update(packed_weight=address(weight._buffer), packed_weight_bytes=weight._buffer.nbytes)
-    else:
-        weight = dense(weight)
-        members.update(weight=address(weight))
-    if residual is not None:
-        residual, stride = strided(residual)
-        members.update(residual=address(residual), residual_stride=stride)
-    features, stride = strided(features)
-    result = Output(out, shape, features.dtype)
-    _forward(
-        features=address(features),
-        features_stride=stride,
-        out=address(result.array),
-        out_stride=result.stride,
-        scale=optional_address(scale),
-        bias=optional_address(bias),
-        relu=bool(relu),
-        **members,
-    )
-    return result.result()
+    out = check.out(out, shape, features.dtype)
+    members.update({"packed_weight": weight._buffer} if isinstance(weight, PackedWeight) else {"weight": weight})
+    _forward(scale=scale, bias=bias, residual=residual, relu=bool(relu), out=out, **members)
+    return out
 
 
 def conv_gradients(
@@ -168,21 +174,10 @@ def conv_gradients(
     features, shape, members = _layer(check, features, weight, m, inverse)
     grad_out = check.like("grad_out", grad_out, shape, "features", features)
 
-    (grad_out, grad_stride), (features, stride), weight = strided(grad_out), strided(features), dense(weight)
     layouts = ((features.shape, features.dtype), (weight.shape, weight.dtype), (shape[1:], FLOAT32))
     grads = [empty(*layout) if want else None for layout, want in zip(layouts, wanted, strict=True)]
-    grad_features, grad_weight, grad_bias = map(optional_address, grads)
-    _backward(
-        grad_out=address(grad_out),
-        grad_out_stride=grad_stride,
-        features=address(features),
-        features_stride=stride,
-        weight=address(weight),
-        grad_features=grad_features,
-        grad_weight=grad_weight,
-        grad_bias=grad_bias,
-        **members,
-    )
+    members["grad_features"], members["grad_weight"], members["grad_bias"] = grads
+    _backward(grad_out=grad_out, weight=weight, **members)
     return grads
 
 

@@ -1,17 +1,41 @@
 """Sparse rows into a dense grid."""
 
 from collections.abc import Sequence
+from ctypes import c_int32, c_int64
+from typing import Any
 
 from numpy.typing import ArrayLike
 
-from . import _structs
-from ._arrays import FLOATS, Array, Checks
-from ._layout import Output, address, dense, empty, strided
-from ._map import grid_members, site_members
-from ._runtime import Operator
+from ._arrays import Array, Shape, empty
+from ._checks import Checks
+from ._operator import Operator
+from ._structs import IN, INDEX, MAX_DIMS, OUT, Axes
 
-_forward = Operator("to_dense", _structs.to_dense_args)
-_backward = Operator("to_dense_backward", _structs.to_dense_backward_args)
+_SIZES = (c_int64, "num_voxels channels ndim batch_size"), (Axes, "spatial_shape")
+_forward = Operator(
+    "to_dense",
+    *_SIZES,
+    (IN, "features"),
+    (INDEX, "indices"),
+    (OUT, "out workspace"),
+    (c_int64, "workspace_bytes features_stride indices_stride"),
+    (c_int32, "dtype index_type channels_last reserved"),
+)
+_backward = Operator(
+    "to_dense_backward",
+    *_SIZES,
+    (IN, "grad_out"),
+    (INDEX, "indices"),
+    (OUT, "grad_features workspace"),
+    (c_int64, "workspace_bytes grad_features_stride indices_stride"),
+    (c_int32, "dtype index_type channels_last reserved"),
+)
+
+
+def _sizes(operator: Operator, voxels: int, channels: int, batch: int, grid: Shape) -> dict[str, Any]:
+    sizes = {"num_voxels": voxels, "channels": channels, "batch_size": batch, "ndim": len(grid), "spatial_shape": grid}
+    operator.check_sizes(**sizes)
+    return sizes
 
 
 def to_dense(
@@ -32,47 +56,23 @@ def to_dense(
     voxels, channels = features.shape
     grid, batch = check.sizes("spatial_shape", spatial_shape, 0), check.integer("batch_size", batch_size)
     indices = check.indices("indices", indices, (voxels, 1 + len(grid)))
-    shape = (batch, channels, *grid) if channels_first else (batch, *grid, channels)
-    check.out(out, shape, features.dtype)
-    sizes = {"num_voxels": voxels, "channels": channels, "batch_size": batch, **grid_members(grid)}
-    _forward.check_sizes(**sizes)
-
-    (features, stride), (indices, sites) = strided(features), site_members(indices)
-    result = Output(out, shape, features.dtype, has_stride=False)
-    _forward(
-        features=address(features),
-        out=address(result.array),
-        features_stride=stride,
-        dtype=FLOATS[features.dtype],
-        channels_last=not channels_first,
-        **sizes,
-        **sites,
-    )
-    return result.result()
+    sizes = _sizes(_forward, voxels, channels, batch, grid)
+    out = check.out(out, (batch, channels, *grid) if channels_first else (batch, *grid, channels), features.dtype)
+    _forward(features=features, indices=indices, out=out, dtype=out.dtype, channels_last=not channels_first, **sizes)
+    return out
 
 
 def to_dense_backward(grad_out: ArrayLike, indices: ArrayLike, *, channels_first: bool = True) -> Array:
     """The gradient of `features` [N, C], from that of the dense array."""
     check = Checks("to_dense_backward")
     grad_out = check.values("grad_out", grad_out)
-    if not 1 <= grad_out.ndim - 2 <= _structs.MAX_DIMS:
-        raise check.error(
-            f"grad_out has shape {list(grad_out.shape)}, but must have from 3 to {2 + _structs.MAX_DIMS} axes"
-        )
+    if not 1 <= grad_out.ndim - 2 <= MAX_DIMS:
+        raise check.error(f"grad_out has shape {list(grad_out.shape)}, but must have from 3 to {2 + MAX_DIMS} axes")
     batch, *grid = grad_out.shape
     channels = grid.pop(0 if channels_first else -1)
     indices = check.indices("indices", indices, ("voxels", 1 + len(grid)))
-    sizes = {"num_voxels": len(indices), "channels": channels, "batch_size": batch, **grid_members(grid)}
-    _backward.check_sizes(**sizes)
-
-    grad_out, (indices, sites) = dense(grad_out), site_members(indices)
+    members = _sizes(_backward, len(indices), channels, batch, tuple(grid))
+    members.update(dtype=grad_out.dtype, channels_last=not channels_first)
     grad_features = empty((len(indices), channels), grad_out.dtype)
-    _backward(
-        grad_out=address(grad_out),
-        grad_features=address(grad_features),
-        dtype=FLOATS[grad_out.dtype],
-        channels_last=not channels_first,
-        **sizes,
-        **sites,
-    )
+    _backward(grad_out=grad_out, indices=indices, grad_features=grad_features, **members)
     return grad_features

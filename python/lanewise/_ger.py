@@ -1,13 +1,23 @@
 """The rank-1 update."""
 
+from ctypes import c_double, c_int32, c_int64
+
 from numpy.typing import ArrayLike
 
-from . import _structs
-from ._arrays import NUMBERS, Array, Checks
-from ._layout import Output, address, strided
-from ._runtime import Operator
+from ._arrays import NUMBERS, Array
+from ._checks import Checks
+from ._operator import Operator
+from ._structs import IN, OUT
 
-_ger = Operator("ger", _structs.ger_args)
+_ger = Operator(
+    "ger",
+    (c_int64, "rows cols"),
+    (c_double, "alpha"),
+    (IN, "x y a"),
+    (OUT, "out"),
+    (c_int64, "x_stride y_stride a_stride out_stride"),
+    (c_int32, "dtype reserved"),
+)
 _check = Checks("ger")
 
 
@@ -23,24 +33,6 @@ def ger(
     shape = (len(x), len(y))
     a = None if a is None else _check.like("a", a, shape, "x", x)
     alpha = _check.real("alpha", alpha)
-    _check.out(out, shape, x.dtype)
-
-    (x, x_stride), (y, y_stride) = strided(x), strided(y)
-    result = Output(out, shape, x.dtype)
-    args = _ger.arguments(
-        rows=shape[0],
-        cols=shape[1],
-        alpha=alpha,
-        x=address(x),
-        y=address(y),
-        out=address(result.array),
-        x_stride=x_stride,
-        y_stride=y_stride,
-        out_stride=result.stride,
-        dtype=NUMBERS[x.dtype],
-    )
-    if a is not None:
-        a, args.a_stride = strided(a)
-        args.a = address(a)
-    _ger.run(args)
-    return result.result()
+    out = _check.out(out, shape, x.dtype)
+    _ger(rows=len(x), cols=len(y), alpha=alpha, x=x, y=y, a=a, out=out, dtype=x.dtype)
+    return out

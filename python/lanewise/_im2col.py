@@ -2,15 +2,24 @@
 
 import math
 from collections.abc import Sequence
+from ctypes import c_int32, c_int64
 
 from numpy.typing import ArrayLike
 
-from . import _structs
-from ._arrays import FLOATS, INDEX_TYPES, Array, Checks
-from ._layout import Output, address, common_index_type, strided
-from ._runtime import Operator
+from ._arrays import Array
+from ._checks import Checks
+from ._operator import Operator
+from ._structs import IN, INDEX, OUT
 
-_im2col = Operator("subm_conv_grad_im2col", _structs.subm_conv_grad_im2col_args)
+_im2col = Operator(
+    "subm_conv_grad_im2col",
+    (c_int64, "num_voxels num_pairs taps channels"),
+    (INDEX, "outidx_offset valid_indices"),
+    (IN, "grad_out"),
+    (OUT, "out workspace"),
+    (c_int64, "workspace_bytes grad_out_stride"),
+    (c_int32, "dtype index_type"),
+)
 
 
 def subm_conv_grad_im2col(
@@ -32,21 +41,7 @@ def subm_conv_grad_im2col(
     places = check.indices("valid_indices", valid_indices, inputs.shape)
     taps = check.count("kernel_size", math.prod(check.sizes("kernel_size", kernel_size, 1, usual_axes=3)), "taps")
     voxels, channels = grad_out.shape
-    check.out(out, (voxels, taps, channels), grad_out.dtype)
-
-    (grad_out, stride), (inputs, places) = strided(grad_out), common_index_type(inputs, places)
-    result = Output(out, (voxels, taps, channels), grad_out.dtype, has_stride=False)
-    _im2col(
-        num_voxels=voxels,
-        num_pairs=len(inputs),
-        taps=taps,
-        channels=channels,
-        outidx_offset=address(inputs),
-        valid_indices=address(places),
-        grad_out=address(grad_out),
-        out=address(result.array),
-        grad_out_stride=stride,
-        dtype=FLOATS[grad_out.dtype],
-        index_type=INDEX_TYPES[inputs.dtype],
-    )
-    return result.result()
+    out = check.out(out, (voxels, taps, channels), grad_out.dtype)
+    sizes = {"num_voxels": voxels, "num_pairs": len(inputs), "taps": taps, "channels": channels}
+    _im2col(outidx_offset=inputs, valid_indices=places, grad_out=grad_out, out=out, dtype=grad_out.dtype, **sizes)
+    return out

@@ -1,22 +1,49 @@
 """Kernel maps: which input row each output row of a sparse layer reads at each tap."""
 
 from collections.abc import Sequence
-from ctypes import byref, c_int64, c_void_p, sizeof
+from ctypes import byref, c_int32, c_int64, c_void_p, sizeof
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _library, _structs
-from ._arrays import INDEX_TYPES, INT32, INT64, UINT8, Array, Checks, Shape
-from ._layout import address, as_index, empty, strided
+from . import _library
+from ._arrays import INDEX_TYPES, INT32, INT64, UINT8, Array, Shape, address, empty
+from ._checks import Checks
 from ._library import lib
 from ._opaque import Opaque
-from ._runtime import Operator, local
-from ._structs import Axes
+from ._operator import Operator
+from ._structs import IN, INDEX, OUT, Axes, struct
+from ._workspace import local
 
-_build = Operator("conv_map", _structs.conv_map_args)
-_export = Operator("conv_map_export", _structs.conv_map_export_args)
+# The members of a struct that reads a map.
+MAP = (IN, "map"), (c_int64, "map_bytes")
+
+_build = Operator(
+    "conv_map",
+    (c_int64, "num_inputs ndim batch_size"),
+    (Axes, "spatial_shape kernel_size stride padding dilation output_padding"),
+    (INDEX, "indices"),
+    (OUT, "map"),
+    (c_int64, "map_bytes"),
+    (OUT, "workspace"),
+    (c_int64, "workspace_bytes indices_stride"),
+    (c_int32, "kind index_type"),
+)
+_export = Operator(
+    "conv_map_export",
+    *MAP,
+    (OUT, "outidx_offset valid_indices workspace"),
+    (c_int64, "workspace_bytes"),
+    (c_int32, "index_type reserved"),
+)
+_Info = struct(
+    "conv_map_info",
+    (c_int64, "map_bytes num_inputs num_outputs num_pairs num_duplicates taps ndim batch_size"),
+    (Axes, "kernel_size out_shape"),
+    (c_void_p, "out_indices"),
+    (c_int32, "kind reserved"),
+)
 
 _SUBMANIFOLD, _REGULAR, _TRANSPOSED = range(3)
 
@@ -29,10 +56,9 @@ class ConvMap(Opaque):
     It may be shared between threads and sent to other processes, but it is not a storage format.
     """
 
-    __slots__ = ("_info", "_members")
+    __slots__ = ("_info",)
 
     _MAKER = "conv_map"
-    _members: dict[str, int]
     _info: Any
 
     @classmethod
@@ -40,8 +66,7 @@ class ConvMap(Opaque):
         """`buffer` is a vector of bytes that the library wrote: its header is checked, and its body is trusted."""
         self = object.__new__(cls)
         self._buffer = buffer if buffer.flags.c_contiguous and address(buffer) % 8 == 0 else buffer.copy()
-        self._members = {"map": address(self._buffer), "map_bytes": self._buffer.nbytes}
-        self._info = _structs.conv_map_info(sizeof(_structs.conv_map_info))
+        self._info = _Info(sizeof(_Info))
         _library.check(
             lib.lw_conv_map_get_info(c_void_p(address(self._buffer)), c_int64(self._buffer.nbytes), byref(self._info))
         )
@@ -79,32 +104,24 @@ class ConvMap(Opaque):
     @property
     def out_indices(self) -> Array:
         """The outputs' coordinates, as a new int32 array [num_outputs, 1 + ndim]."""
-        offset = self._info.out_indices - self._members["map"]
+        offset = self._info.out_indices - address(self._buffer)
         return np.ndarray((self.num_outputs, 1 + self._info.ndim), INT32, self._buffer, offset).copy()
 
     def pairs(self) -> tuple[Array, Array]:
         """`outidx_offset` and `valid_indices`, for `subm_conv_grad_im2col`."""
         dtype = INT64 if self.num_outputs * self._info.taps >> 31 else INT32
         inputs, places = empty((self.num_pairs,), dtype), empty((self.num_pairs,), dtype)
-        _export(
-            outidx_offset=address(inputs), valid_indices=address(places), index_type=INDEX_TYPES[dtype], **self._members
-        )
+        _export(map=self._buffer, outidx_offset=inputs, valid_indices=places, index_type=INDEX_TYPES[dtype])
         return inputs, places
 
 
-def check_map(check: Checks, m: ConvMap) -> None:
+def check_map(check: Checks, m: ConvMap, inverse: bool = False) -> dict[str, Any]:
+    """The members of a layer over this map."""
     if not isinstance(m, ConvMap):
         raise TypeError(f"{check.op}: m is a {type(m).__name__}, but must come from lanewise.conv_map()")
-
-
-def grid_members(sizes: Sequence[int]) -> dict[str, Any]:
-    return {"ndim": len(sizes), "spatial_shape": Axes(*sizes)}
-
-
-def site_members(indices: Array) -> tuple[Array, dict[str, int]]:
-    """The members, and the array that they point into."""
-    indices, stride = strided(as_index(indices))
-    return indices, {"indices": address(indices), "indices_stride": stride, "index_type": INDEX_TYPES[indices.dtype]}
+    rows = m._info.num_inputs, m._info.num_outputs
+    inputs, outputs = rows[::-1] if inverse else rows
+    return {"map": m._buffer, "num_inputs": inputs, "num_outputs": outputs}
 
 
 def _geometry(
@@ -120,7 +137,8 @@ def _geometry(
 ) -> dict[str, Any]:
     if subm and transposed:
         raise check.error("subm and transposed are both set, but only one may be")
-    members = grid_members(check.sizes("spatial_shape", spatial_shape, 1))
+    grid = check.sizes("spatial_shape", spatial_shape, 1)
+    members: dict[str, Any] = {"ndim": len(grid), "spatial_shape": grid}
     for name, value, minimum in (
         ("kernel_size", kernel_size, 1),
         ("stride", stride, 1),
@@ -128,7 +146,7 @@ def _geometry(
         ("dilation", dilation, 1),
         ("output_padding", output_padding, 0),
     ):
-        members[name] = Axes(*check.integers(name, value, members["ndim"], minimum))
+        members[name] = check.integers(name, value, len(grid), minimum)
     return {**members, "kind": _SUBMANIFOLD if subm else _TRANSPOSED if transposed else _REGULAR}
 
 
@@ -147,7 +165,7 @@ def conv_out_shape(
     check = Checks("conv_out_shape")
     members = _geometry(check, spatial_shape, kernel_size, stride, padding, dilation, subm, transposed, output_padding)
     shape = Axes()
-    _library.check(lib.lw_conv_out_shape(byref(_build.arguments(**members)), shape), check.op)
+    _library.check(lib.lw_conv_out_shape(_build.reference(**members), shape), check.op)
     return tuple(shape[: members["ndim"]])
 
 
@@ -174,14 +192,13 @@ def conv_map(
     batch = 0 if batch_size is None else check.integer("batch_size", batch_size, 1 if len(indices) else 0)
     members.update(num_inputs=len(indices), batch_size=batch)
     size = c_int64()
-    _library.check(lib.lw_conv_map_size(byref(_build.arguments(**members)), byref(size)))
+    _library.check(lib.lw_conv_map_size(_build.reference(**members), byref(size)))
 
     # Building needs room for the worst case. Only the part that holds the map is kept.
-    indices, sites = site_members(indices)
     room = local.map_room
     try:
         room.reserve(size.value)
-        _build(map=room.address, map_bytes=room.bytes, **members, **sites)
+        _build(indices=indices, map=room.buffer, **members)
         buffer = empty((ConvMap._adopt(room.buffer)._info.map_bytes,), UINT8)
         buffer[:] = room.buffer[: len(buffer)]
     finally:

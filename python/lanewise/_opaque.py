@@ -5,8 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ._arrays import UINT8, Array
-from ._layout import empty
+from ._arrays import UINT8, Array, empty
 from ._library import VERSION
 
 

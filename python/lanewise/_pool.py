@@ -1,56 +1,57 @@
 """Max pooling over a kernel map."""
 
+from ctypes import c_int32, c_int64
+from typing import Any
+
 from numpy.typing import ArrayLike
 
-from . import _structs
-from ._arrays import FLOATS, Array, Checks
-from ._layout import Output, address, empty, strided
-from ._map import ConvMap, check_map
-from ._runtime import Operator
+from ._arrays import Array, empty
+from ._checks import Checks
+from ._map import MAP, ConvMap, check_map
+from ._operator import Operator
+from ._structs import IN, OUT
 
-_forward = Operator("sparse_max_pool", _structs.sparse_max_pool_args)
-_backward = Operator("sparse_max_pool_backward", _structs.sparse_max_pool_backward_args)
+_LAYER = (c_int64, "num_inputs num_outputs channels"), *MAP
+_forward = Operator(
+    "sparse_max_pool",
+    *_LAYER,
+    (IN, "features"),
+    (OUT, "out workspace"),
+    (c_int64, "workspace_bytes features_stride out_stride"),
+    (c_int32, "dtype reserved"),
+)
+_backward = Operator(
+    "sparse_max_pool_backward",
+    *_LAYER,
+    (IN, "grad_out features"),
+    (OUT, "grad_features workspace"),
+    (c_int64, "workspace_bytes grad_out_stride features_stride grad_features_stride"),
+    (c_int32, "dtype reserved"),
+)
 
 
-def _features(check: Checks, features: ArrayLike, m: ConvMap) -> Array:
-    check_map(check, m)
-    return check.values("features", features, (m.num_inputs, "channels"))
-
-
-def _layer(features: Array, m: ConvMap) -> tuple[Array, dict[str, int]]:
-    """The members that both passes share, and the array that they point into."""
-    features, stride = strided(features)
-    return features, {
-        "num_inputs": m.num_inputs,
-        "num_outputs": m.num_outputs,
-        "channels": features.shape[1],
-        "features": address(features),
-        "features_stride": stride,
-        "dtype": FLOATS[features.dtype],
-        **m._members,
-    }
+def _layer(check: Checks, features: ArrayLike, m: ConvMap) -> tuple[Array, dict[str, Any]]:
+    """The checked features, and the other members that both passes share."""
+    members = check_map(check, m)
+    features = check.values("features", features, (members["num_inputs"], "channels"))
+    members.update(channels=features.shape[1], dtype=features.dtype)
+    return features, members
 
 
 def sparse_max_pool(features: ArrayLike, m: ConvMap, *, out: Array | None = None) -> Array:
     """The maximum of each output's active inputs. NaN wins."""
     check = Checks("sparse_max_pool")
-    features = _features(check, features, m)
-    shape = (m.num_outputs, features.shape[1])
-    check.out(out, shape, features.dtype)
-
-    features, members = _layer(features, m)
-    result = Output(out, shape, features.dtype)
-    _forward(out=address(result.array), out_stride=result.stride, **members)
-    return result.result()
+    features, members = _layer(check, features, m)
+    out = check.out(out, (m.num_outputs, features.shape[1]), features.dtype)
+    _forward(features=features, out=out, **members)
+    return out
 
 
 def sparse_max_pool_backward(grad_out: ArrayLike, features: ArrayLike, m: ConvMap) -> Array:
     """The gradient of `features`. Each output's goes to the first input that holds its maximum."""
     check = Checks("sparse_max_pool_backward")
-    features = _features(check, features, m)
+    features, members = _layer(check, features, m)
     grad_out = check.like("grad_out", grad_out, (m.num_outputs, features.shape[1]), "features", features)
-
-    (features, members), (grad_out, stride) = _layer(features, m), strided(grad_out)
     grad_features = empty(features.shape, features.dtype)
-    _backward(grad_out=address(grad_out), grad_out_stride=stride, grad_features=address(grad_features), **members)
+    _backward(grad_out=grad_out, features=features, grad_features=grad_features, **members)
     return grad_features

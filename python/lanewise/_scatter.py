@@ -1,18 +1,44 @@
 """Dynamic scatter: grouping points by voxel, and reducing each group."""
 
-from ctypes import addressof, c_int64
+from ctypes import c_int32, c_int64
 from typing import Any, Literal, overload
 
 from numpy.typing import ArrayLike
 
-from . import _structs
-from ._arrays import FLOATS, INDEX_TYPES, INT32, UINT8, Array, Checks
-from ._layout import Output, address, as_index, common_index_type, dense, empty, optional_address, strided
-from ._runtime import Operator
+from ._arrays import INT32, INT64, UINT8, Array, empty
+from ._checks import Checks
+from ._operator import Operator
+from ._structs import IN, INDEX, MAX_DIMS, OUT
 
-_group = Operator("group_points", _structs.group_points_args)
-_forward = Operator("dynamic_scatter", _structs.dynamic_scatter_args, "reduce_groups")
-_backward = Operator("dynamic_scatter_backward", _structs.dynamic_scatter_backward_args, "reduce_groups_backward")
+_group = Operator(
+    "group_points",
+    (c_int64, "num_points ndim"),
+    (INDEX, "coors"),
+    (OUT, "prefix_sum argsort voxel_coors num_voxels workspace"),
+    (c_int64, "workspace_bytes coors_stride"),
+    (c_int32, "index_type reserved"),
+)
+_forward = Operator(
+    "dynamic_scatter",
+    (c_int64, "num_points num_voxels channels"),
+    (IN, "feats"),
+    (INDEX, "prefix_sum argsort"),
+    (OUT, "voxel_feats compare_mask workspace"),
+    (c_int64, "workspace_bytes feats_stride voxel_feats_stride"),
+    (c_int32, "reduce dtype index_type reserved"),
+    python_name="reduce_groups",
+)
+_backward = Operator(
+    "dynamic_scatter_backward",
+    (c_int64, "num_points num_voxels channels"),
+    (IN, "grad_out"),
+    (INDEX, "prefix_sum argsort"),
+    (IN, "compare_mask"),
+    (OUT, "grad_feats workspace"),
+    (c_int64, "workspace_bytes grad_out_stride grad_feats_stride"),
+    (c_int32, "reduce dtype index_type reserved"),
+    python_name="reduce_groups_backward",
+)
 
 _REDUCTIONS = ("max", "sum", "mean")
 
@@ -30,38 +56,27 @@ def group_points(coors: ArrayLike) -> tuple[Array, Array, Array]:
     check = Checks("group_points")
     coors = check.indices("coors", coors, ("points", "axes"))
     points, ndim = coors.shape
-    if not 1 <= ndim <= _structs.MAX_DIMS:
-        raise check.error(f"coors has {ndim} columns, but must have from 1 to {_structs.MAX_DIMS}")
+    if not 1 <= ndim <= MAX_DIMS:
+        raise check.error(f"coors has {ndim} columns, but must have from 1 to {MAX_DIMS}")
 
-    coors, stride = strided(as_index(coors))
     prefix_sum, argsort, voxel_coors = empty((points,), INT32), empty((points,), INT32), empty(coors.shape, INT32)
-    voxels = c_int64()
-    _group(
-        num_points=points,
-        ndim=ndim,
-        coors=address(coors),
-        prefix_sum=address(prefix_sum),
-        argsort=address(argsort),
-        voxel_coors=address(voxel_coors),
-        num_voxels=addressof(voxels),
-        coors_stride=stride,
-        index_type=INDEX_TYPES[coors.dtype],
-    )
-    return prefix_sum[: voxels.value].copy(), argsort, voxel_coors[: voxels.value].copy()
+    found = empty((1,), INT64)
+    results = {"prefix_sum": prefix_sum, "argsort": argsort, "voxel_coors": voxel_coors, "num_voxels": found}
+    _group(num_points=points, ndim=ndim, coors=coors, **results)
+    voxels = found.item()
+    return prefix_sum[:voxels].copy(), argsort, voxel_coors[:voxels].copy()
 
 
-def _grouping(values: Array, prefix_sum: Array, argsort: Array, reduce: str) -> tuple[list[Array], dict[str, Any]]:
-    """The members that both passes share, and the arrays that they point into."""
-    starts, rows = groups = common_index_type(prefix_sum, argsort)
-    return groups, {
-        "num_points": len(rows),
-        "num_voxels": len(starts),
+def _grouping(values: Array, prefix_sum: Array, argsort: Array, reduce: str) -> dict[str, Any]:
+    """The members that both passes share."""
+    return {
+        "num_points": len(argsort),
+        "num_voxels": len(prefix_sum),
         "channels": values.shape[1],
-        "prefix_sum": address(starts),
-        "argsort": address(rows),
+        "prefix_sum": prefix_sum,
+        "argsort": argsort,
         "reduce": _REDUCTIONS.index(reduce),
-        "dtype": FLOATS[values.dtype],
-        "index_type": INDEX_TYPES[rows.dtype],
+        "dtype": values.dtype,
     }
 
 
@@ -117,21 +132,10 @@ def reduce_groups(
     _check_reduce(check, reduce)
     if return_mask and reduce != "max":
         raise check.error(f"return_mask needs reduce='max', not {reduce!r}")
-    check.out(out, (len(prefix_sum), channels), feats.dtype)
-
-    feats, stride = strided(feats)
-    _groups, members = _grouping(feats, prefix_sum, argsort, reduce)
-    result = Output(out, (len(prefix_sum), channels), feats.dtype)
+    out = check.out(out, (len(prefix_sum), channels), feats.dtype)
     mask = empty((points, (channels + 7) // 8), UINT8) if return_mask else None
-    _forward(
-        feats=address(feats),
-        voxel_feats=address(result.array),
-        compare_mask=optional_address(mask),
-        feats_stride=stride,
-        voxel_feats_stride=result.stride,
-        **members,
-    )
-    return result.result() if mask is None else (result.result(), mask)
+    _forward(feats=feats, voxel_feats=out, compare_mask=mask, **_grouping(feats, prefix_sum, argsort, reduce))
+    return out if mask is None else (out, mask)
 
 
 def reduce_groups_backward(
@@ -150,20 +154,12 @@ def reduce_groups_backward(
     _check_reduce(check, reduce)
     mask = None
     if compare_mask is not None:
-        mask = dense(check.values("compare_mask", compare_mask, (points, (channels + 7) // 8), {UINT8: 0}))
+        mask = check.values("compare_mask", compare_mask, (points, (channels + 7) // 8), {UINT8: 0})
     elif reduce == "max":
         raise check.error("reduce='max' needs compare_mask, from reduce_groups(..., return_mask=True)")
 
-    grad_out, stride = strided(grad_out)
-    _groups, members = _grouping(grad_out, prefix_sum, argsort, reduce)
-    grad_feats = empty((points, channels), grad_out.dtype)
-    _backward(
-        grad_out=address(grad_out),
-        compare_mask=optional_address(mask),
-        grad_feats=address(grad_feats),
-        grad_out_stride=stride,
-        **members,
-    )
+    grad_feats, members = empty((points, channels), grad_out.dtype), _grouping(grad_out, prefix_sum, argsort, reduce)
+    _backward(grad_out=grad_out, compare_mask=mask, grad_feats=grad_feats, **members)
     return grad_feats
 
 

@@ -1,17 +1,34 @@
 """Softmax over the edges that share a node."""
 
 import math
+from ctypes import c_int32, c_int64
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from . import _structs
-from ._arrays import FLOATS, INDEX_TYPES, Array, Checks, native
-from ._layout import Output, address, as_index, dense, empty, strided
-from ._runtime import Operator
+from ._arrays import Array, empty
+from ._checks import Checks
+from ._operator import Operator
+from ._structs import IN, INDEX, OUT
 
-_forward = Operator("graph_softmax", _structs.graph_softmax_args)
-_backward = Operator("graph_softmax_backward", _structs.graph_softmax_backward_args)
+_forward = Operator(
+    "graph_softmax",
+    (c_int64, "num_edges heads num_nodes"),
+    (IN, "src"),
+    (INDEX, "index ptr"),
+    (OUT, "out workspace"),
+    (c_int64, "workspace_bytes src_stride out_stride"),
+    (c_int32, "dtype index_type"),
+)
+_backward = Operator(
+    "graph_softmax_backward",
+    (c_int64, "num_edges heads num_nodes"),
+    (IN, "grad_out output"),
+    (INDEX, "index ptr"),
+    (OUT, "grad_src workspace"),
+    (c_int64, "workspace_bytes grad_out_stride output_stride grad_src_stride"),
+    (c_int32, "dtype index_type"),
+)
 _check = Checks("graph_softmax")
 _check_backward = Checks("graph_softmax_backward")
 
@@ -27,8 +44,8 @@ def _scores(check: Checks, name: str, value: ArrayLike) -> Array:
 
 def _grouping(
     check: Checks, scores: Array, index: ArrayLike | None, ptr: ArrayLike | None, num_nodes: int | None
-) -> tuple[Array, dict[str, Any]]:
-    """The last checks. Returns the members that both passes share, and the array that they point into."""
+) -> dict[str, Any]:
+    """The members that both passes share."""
     edges = len(scores)
     nodes = 0 if num_nodes is None else check.integer("num_nodes", num_nodes, 1 if edges else 0)
     if index is not None and ptr is None:
@@ -40,15 +57,8 @@ def _grouping(
         nodes = check.count("ptr", len(groups) - 1, "nodes")
     else:
         raise check.error("give one of index and ptr")
-    groups = dense(as_index(groups))
-    return groups, {
-        key: address(groups),
-        "num_edges": edges,
-        "heads": math.prod(scores.shape[1:]),
-        "num_nodes": nodes,
-        "dtype": FLOATS[native(scores.dtype)],
-        "index_type": INDEX_TYPES[groups.dtype],
-    }
+    heads = math.prod(scores.shape[1:])
+    return {key: groups, "num_edges": edges, "heads": heads, "num_nodes": nodes, "dtype": scores.dtype}
 
 
 def graph_softmax(
@@ -64,13 +74,10 @@ def graph_softmax(
     Nodes come from `index` [edges], in any order, or from `ptr` [nodes + 1], where each one's edges start.
     """
     src = _scores(_check, "src", src)
-    _check.out(out, src.shape, src.dtype)
-    _groups, members = _grouping(_check, src, index, ptr, num_nodes)
-
-    src, stride = strided(src)
-    result = Output(out, src.shape, src.dtype)
-    _forward(src=address(src), out=address(result.array), src_stride=stride, out_stride=result.stride, **members)
-    return result.result()
+    members = _grouping(_check, src, index, ptr, num_nodes)
+    out = _check.out(out, src.shape, src.dtype)
+    _forward(src=src, out=out, **members)
+    return out
 
 
 def graph_softmax_backward(
@@ -84,16 +91,7 @@ def graph_softmax_backward(
     check = _check_backward
     output = _scores(check, "output", output)
     grad_out = check.like("grad_out", grad_out, output.shape, "output", output)
-    _groups, members = _grouping(check, output, index, ptr, num_nodes)
-
-    (output, output_stride), (grad_out, grad_stride) = strided(output), strided(grad_out)
+    members = _grouping(check, output, index, ptr, num_nodes)
     grad_src = empty(output.shape, output.dtype)
-    _backward(
-        grad_out=address(grad_out),
-        output=address(output),
-        grad_src=address(grad_src),
-        grad_out_stride=grad_stride,
-        output_stride=output_stride,
-        **members,
-    )
+    _backward(grad_out=grad_out, output=output, grad_src=grad_src, **members)
     return grad_src

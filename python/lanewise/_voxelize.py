@@ -1,23 +1,33 @@
 """Points into the cells of a grid. Sizes and ranges are (x, y, z); coordinates come out as (z, y, x)."""
 
-from ctypes import addressof, c_float, c_int64
+from ctypes import c_float, c_int32, c_int64
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from . import _library, _structs
-from ._arrays import FLOATS, INT32, Array, Checks, Shape
-from ._layout import Output, address, empty, strided
-from ._runtime import Operator
+from . import _library
+from ._arrays import INT32, INT64, Array, Shape, empty
+from ._checks import Checks
+from ._operator import Operator
+from ._structs import IN, OUT
 
-_dynamic = Operator("dynamic_voxelize", _structs.dynamic_voxelize_args)
-_hard = Operator("voxelize", _structs.voxelize_args)
+_Size, _Range = c_float * 3, c_float * 6
+_GRID = (_Size, "voxel_size"), (_Range, "point_range"), (c_int32, "dtype"), (c_int64, "points_stride coors_stride")
+_dynamic = Operator("dynamic_voxelize", (c_int64, "num_points channels"), (IN, "points"), (OUT, "coors"), *_GRID)
+_hard = Operator(
+    "voxelize",
+    (c_int64, "num_points channels max_points max_voxels"),
+    (IN, "points"),
+    (OUT, "voxels means coors counts num_voxels workspace"),
+    (c_int64, "workspace_bytes"),
+    *_GRID,
+)
 
 
 def _grid(check: Checks, voxel_size: ArrayLike, point_range: ArrayLike) -> tuple[Shape, dict[str, Any]]:
     """The grid's shape, and the members that give it."""
-    size = (c_float * 3)(*check.reals("voxel_size", voxel_size, 3))
-    extent = (c_float * 6)(*check.reals("point_range", point_range, 6))
+    size = _Size(*check.reals("voxel_size", voxel_size, 3))
+    extent = _Range(*check.reals("point_range", point_range, 6))
     shape = (c_int64 * 3)()
     _library.check(_library.lib.lw_voxel_grid_shape(size, extent, shape), check.op)
     return tuple(shape), {"voxel_size": size, "point_range": extent}
@@ -45,19 +55,9 @@ def dynamic_voxelize(
     """The cell of each of points [N, 3 or more], as int32 [N, 3]; -1 in all three outside `point_range`."""
     check = Checks("dynamic_voxelize")
     points, sizes = _cloud(check, points, voxel_size, point_range)
-    check.out(out, (len(points), 3), INT32)
-
-    points, stride = strided(points)
-    result = Output(out, (len(points), 3), INT32)
-    _dynamic(
-        points=address(points),
-        coors=address(result.array),
-        points_stride=stride,
-        coors_stride=result.stride,
-        dtype=FLOATS[points.dtype],
-        **sizes,
-    )
-    return result.result()
+    out = check.out(out, (len(points), 3), INT32)
+    _dynamic(points=points, coors=out, dtype=points.dtype, **sizes)
+    return out
 
 
 def _leading(array: Array, rows: int) -> Array:
@@ -90,17 +90,9 @@ def voxelize(
     sizes.update(max_points=max_points, max_voxels=room)
     _hard.check_sizes(**sizes)
 
-    points, stride = strided(points)
     voxels = empty((room, points.shape[1]) if mean else (room, max_points, points.shape[1]), points.dtype)
-    coors, counts, found = empty((room, 3), INT32), empty((room,), INT32), c_int64()
-    _hard(
-        points=address(points),
-        coors=address(coors),
-        counts=address(counts),
-        num_voxels=addressof(found),
-        points_stride=stride,
-        dtype=FLOATS[points.dtype],
-        **{"means" if mean else "voxels": address(voxels)},
-        **sizes,
-    )
-    return _leading(voxels, found.value), _leading(coors, found.value), _leading(counts, found.value)
+    coors, counts, found = empty((room, 3), INT32), empty((room,), INT32), empty((1,), INT64)
+    results = {"means" if mean else "voxels": voxels, "coors": coors, "counts": counts, "num_voxels": found}
+    _hard(points=points, dtype=points.dtype, **results, **sizes)
+    count = found.item()
+    return _leading(voxels, count), _leading(coors, count), _leading(counts, count)

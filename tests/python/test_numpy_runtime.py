@@ -13,7 +13,7 @@ import pytest
 from numpy_cases import CASES, assert_same, make
 
 import lanewise as lw
-from lanewise import _conv, _runtime
+from lanewise import _conv, _runtime, _workspace
 
 # Each script gets work(), which is large enough to be split, and returns how many threads it started.
 PRELUDE = """
@@ -163,7 +163,7 @@ def test_a_thread_keeps_its_workspace(graph):
     def buffers():
         for edges in (1000, None, 1000, None):
             lw.graph_softmax(graph[0][:edges], graph[1][:edges])
-            yield _runtime.local.workspace.buffer
+            yield _workspace.local.workspace.buffer
 
     small, large, *later = in_a_new_thread(lambda: list(buffers()))
     assert 0 < small.nbytes < large.nbytes
@@ -171,7 +171,7 @@ def test_a_thread_keeps_its_workspace(graph):
 
 
 def test_a_huge_workspace_is_given_back(graph, monkeypatch):
-    monkeypatch.setattr(_runtime, "_MAX_KEPT_BYTES", 1000)
-    result, kept = in_a_new_thread(lambda: (lw.graph_softmax(*graph), _runtime.local.workspace.bytes))
+    monkeypatch.setattr(_workspace, "_MAX_KEPT_BYTES", 1000)
+    result, kept = in_a_new_thread(lambda: (lw.graph_softmax(*graph), _workspace.local.workspace.bytes))
     assert kept == 0
     np.testing.assert_array_equal(result, lw.graph_softmax(*graph))

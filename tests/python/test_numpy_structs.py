@@ -35,6 +35,8 @@ def assert_in_c(conditions):
 def test_struct(name):
     struct = getattr(_structs, name.removeprefix("lw_"))
     assert [member for member, _ in struct._fields_] == re.findall(r"(\w+)(?:\[\w+\])?;", BODIES[name])
+    for member, role in struct.roles.items():
+        assert bool(re.search(rf"const \w+ \*{member};", BODIES[name])) == (role != _structs.OUT), member
 
     conditions = [f"sizeof({name}) == {ctypes.sizeof(struct)}"]
     for member, kind in struct._fields_:

@@ -10,8 +10,7 @@ import typer
 
 import lanewise as lw
 
-from .._arrays import FLOAT32, Array, Shape
-from .._layout import empty
+from .._arrays import FLOAT32, Array, Shape, empty
 from ._charts import Plot, check_chart_path, draw_times
 from ._common import BadInput, Isa, Json, Threads, configure, print_json, print_table
 from ._generated import Assumptions, Call, plan, values

@@ -8,8 +8,7 @@ from functools import partial
 import numpy as np
 
 from .. import deformable_aggregation, ger, graph_softmax, reduce_groups, subm_conv_grad_im2col
-from .._arrays import BFLOAT16, FLOAT32, FLOATS, NUMBERS, Array, DType, Shape, dtype_name
-from .._layout import empty
+from .._arrays import BFLOAT16, FLOAT32, FLOATS, NUMBERS, Array, DType, Shape, dtype_name, empty
 from ._profile import Signature, Skip
 
 _MISFIT = "the shapes do not fit the operator"

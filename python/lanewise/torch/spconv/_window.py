@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._arrays import Checks
+from ..._checks import Checks
 from .._bridge import check
 from .._map import conv_map
 from .core import ConvAlgo, IndiceData, SparseConvTensor

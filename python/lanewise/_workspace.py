@@ -1,0 +1,40 @@
+"""The scratch memory that each thread keeps from one call to the next."""
+
+import threading
+
+import numpy as np
+
+from ._arrays import Array, address
+
+# A larger workspace is given back after its call.
+_MAX_KEPT_BYTES = 256 << 20
+
+
+class Scratch:
+    """A buffer that grows to the largest size asked of it."""
+
+    def __init__(self) -> None:
+        self.release()
+
+    def release(self) -> None:
+        self.buffer: Array = np.empty(0, np.uint8)
+        self.address = self.bytes = 0
+
+    def reserve(self, size: int) -> None:
+        if size > self.bytes:
+            self.release()
+            self.buffer = np.empty(size, np.uint8)
+            self.address, self.bytes = address(self.buffer), size
+
+    def trim(self) -> None:
+        if self.bytes > _MAX_KEPT_BYTES:
+            self.release()
+
+
+class _Buffers(threading.local):
+    def __init__(self) -> None:
+        self.workspace = Scratch()
+        self.map_room = Scratch()
+
+
+local = _Buffers()
