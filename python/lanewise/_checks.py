@@ -60,15 +60,16 @@ class Checks:
             raise self.error(f"{name} is not an array: {error}") from None
 
     def shaped(self, name: str, array: Array, shape: Pattern) -> Array:
-        if array.ndim == len(shape):
-            for size, wanted in zip(array.shape, shape, strict=True):
-                if size != wanted:
-                    if type(wanted) is not str:
-                        break
-                    self.count(name, size, wanted)
+        sizes = array.shape
+        if len(sizes) == len(shape):
+            for axis, wanted in enumerate(shape):
+                if type(wanted) is str:
+                    self.count(name, sizes[axis], wanted)
+                elif sizes[axis] != wanted:
+                    break
             else:
                 return array
-        raise self.error(f"{name} has shape {list(array.shape)}, but must be [{', '.join(map(str, shape))}]")
+        raise self.error(f"{name} has shape {list(sizes)}, but must be [{', '.join(map(str, shape))}]")
 
     def values(
         self, name: str, value: ArrayLike, shape: Pattern | None = None, types: dict[DType, int] = FLOATS
@@ -156,8 +157,7 @@ class Checks:
             raise TypeError(f"{self.op}: out is a {type(out).__name__}, but must be a NumPy array")
         if native(out.dtype) != native(dtype):
             raise TypeError(f"{self.op}: out is {dtype_name(out.dtype)}, but the result is {dtype_name(dtype)}")
-        if out.shape != shape:
-            self.shaped("out", out, shape)
+        self.shaped("out", out, shape)
         if not out.flags.writeable:
             raise self.error("out is read-only")
         return out
