@@ -58,6 +58,21 @@ def test_a_file_cut_anywhere(tmp_path, refused):
         assert str(path) in refused(path)
 
 
+@pytest.mark.parametrize("dtype", ["<f4", ">f2", ">i8"])
+def test_a_transposed_array_in_either_byte_order(tmp_path, dtype):
+    np.save(tmp_path / "a.npy", np.array([[1, 2, 3], [4, 5, 6]], dtype).T)
+    array = Source(tmp_path / "a.npy").load()
+    (tmp_path / "a.npy").write_bytes(b"")
+    assert array.tolist() == [[1, 4], [2, 5], [3, 6]]
+
+
+def test_two_arrays_saved_in_one_file(tmp_path, refused):
+    with (tmp_path / "a.npy").open("wb") as file:
+        for _ in range(2):
+            np.save(file, np.zeros((2, 3), np.int32))
+    assert "holds 176 bytes of data, but int32:2x3 takes 24" in refused(tmp_path / "a.npy")
+
+
 def test_files_that_hold_no_numbers(tmp_path, refused):
     np.save(tmp_path / "text.npy", np.array(["a"]))
     (tmp_path / "folder.npy").mkdir()

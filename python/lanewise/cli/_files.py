@@ -1,13 +1,12 @@
 """Arrays in .npy files and in headerless dumps."""
 
-import io
 import math
 import re
 import warnings
 from dataclasses import dataclass
 from os.path import expanduser
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NoReturn
 
 import numpy as np
 from numpy.lib import format as npy
@@ -18,10 +17,6 @@ from ._common import BadInput
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _DUMP_TYPES = {"bfloat16": BFLOAT16} | {name: np.dtype(name) for name in ("float16", "float32", "float64", *_INTEGERS)}
 _DUMP_EXAMPLE = "FILE.bin:float32:2000x8"
-# Version 3 differs from 2 only in the encoding of field names.
-_NPY_READERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0, (3, 0): npy.read_array_header_2_0}
-# Above any header of plain numbers. A damaged one can claim 4 GiB, which NumPy would allocate to read it.
-_MAX_HEADER_BYTES = 1 << 13
 
 
 @dataclass(frozen=True)
@@ -48,33 +43,46 @@ class Source:
         """The shape is held against the file's size before any memory is taken for it."""
         if self.path.exists() and not self.path.is_file():
             raise BadInput(f"{self.path} is not a regular file")
-        with self.path.open("rb") as file:
-            dtype, shape, fortran_order = (*self.layout, False) if self.layout else self._read_header(file)
-            found, needed = self.path.stat().st_size - file.tell(), math.prod(shape) * dtype.itemsize
-            if found != needed:
-                raise BadInput(f"{self.path} holds {found} bytes of data, but {describe(dtype, shape)} takes {needed}")
-            values = np.fromfile(file, dtype)
+        return self._load_dump(*self.layout) if self.layout else self._load_npy()
+
+    def _check_size(self, dtype: DType, shape: Shape, offset: int = 0) -> None:
+        found, needed = self.path.stat().st_size - offset, math.prod(shape) * dtype.itemsize
+        if found != needed:
+            raise BadInput(f"{self.path} holds {found} bytes of data, but {describe(dtype, shape)} takes {needed}")
+
+    def _load_dump(self, dtype: DType, shape: Shape) -> Array:
+        self._check_size(dtype, shape)
         try:
-            return values.reshape(shape, order="F" if fortran_order else "C")
+            return np.fromfile(self.path, dtype).reshape(shape)
         except (ValueError, OverflowError) as error:  # Too many axes, or absurd ones beside an empty one.
             raise BadInput(f"{self.path}: no array can be {describe(dtype, shape)}: {error}") from None
 
-    def _read_header(self, file: BinaryIO) -> tuple[DType, Shape, bool]:
-        head = io.BytesIO(file.read(_MAX_HEADER_BYTES))
+    def _load_npy(self) -> Array:
+        with self.path.open("rb") as file, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Python's parser remarks on a damaged header.
+            try:
+                mapped = npy.open_memmap(self.path, "r")
+            except OSError:
+                raise
+            except Exception:  # A damaged header fails in Python's own tokenizer and parser too.
+                self._refuse_npy(file)
+        if mapped.dtype.kind not in "iuf" and mapped.dtype != BFLOAT16:
+            raise BadInput(f"{self.path} holds {mapped.dtype}, but must hold integers or floats")
+        self._check_size(mapped.dtype, mapped.shape, mapped.offset)
+        return np.array(mapped)
+
+    def _refuse_npy(self, file: BinaryIO) -> NoReturn:
+        """NumPy's errors do not say what a file lacks."""
+        damaged = BadInput(f"{self.path} is not a .npy file, or its header is damaged")
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # Python's parser remarks on a damaged header.
-                shape, fortran_order, dtype = _NPY_READERS[npy.read_magic(head)](head)
-        except Exception as error:  # A damaged header fails in Python's own tokenizer and parser too.
-            raise BadInput(f"{self.path} is not a .npy file, or its header is damaged") from error
-        file.seek(head.tell())
-        if any(size < 0 or isinstance(size, bool) for size in shape):
-            raise BadInput(f"{self.path} is damaged: its header gives the shape {list(shape)}")
+            npy.read_magic(file)
+            shape, _, dtype = npy.read_array_header_1_0(file)
+        except Exception:
+            raise damaged from None
         if dtype.hasobject:
             raise BadInput(f"{self.path} holds pickled objects, which are never loaded")
-        if dtype.kind not in "iuf" and dtype != BFLOAT16:
-            raise BadInput(f"{self.path} holds {dtype}, but must hold integers or floats")
-        return dtype, shape, fortran_order
+        self._check_size(dtype, shape, file.tell())
+        raise damaged
 
 
 def describe(dtype: DType, shape: Shape) -> str:
