@@ -81,6 +81,21 @@ def test_a_spelling_reads_as_the_clean_file(read, kind, spelling):
     assert facts(read(SPELLINGS[spelling](rows))) == clean
 
 
+@pytest.mark.parametrize("others", [0, 20_000])
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        *((name, "cp1252") for name in ("détecteur", "Größe", "señal", "cœur")),
+        *((name, "gbk") for name in ("检测器", "conv卷积", "第1层")),
+        *(("détecteur/检测器", encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32")),
+    ],
+)
+def test_a_name_keeps_its_letters_wherever_it_stands(read, name, encoding, others):
+    rows = "backbone/add;Add;1.5;9;FLOAT\n" * others + f"head/{name}/update;GerV2;2.5;9;FLOAT\n" * 50
+    (group,) = read(f"Name;{HEADER}{rows}".encode(encoding)).groups.values()
+    assert (group.name, group.durations_us) == (f"head/{name}/update", [2.5] * 50)
+
+
 @pytest.mark.parametrize(
     ("cells", "delimiter", "decimal", "expected"),
     [
@@ -123,6 +138,7 @@ def test_a_mark_that_only_the_delimiter_suggests_is_stated(read):
         ("x,y\n1,2\n", "no header"),
         (b"PK\x03\x04", "save the sheet as CSV"),
         (bytes(100), "NUL bytes"),
+        (with_durations(*["1.5"] * 50).replace(b"1.5", b"1\x005", 1), "NUL bytes"),
         (HEADER.encode("utf-16")[:-1], "utf-16 text is damaged"),
     ],
 )

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 __all__ = ["launch"]
 
-_EXTRA = ("typer", "rich", "matplotlib", "pypcd4")
+_EXTRA = ("typer", "rich", "matplotlib", "pypcd4", "chardet")
 
 
 def launch() -> None:

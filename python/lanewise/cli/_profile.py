@@ -1,9 +1,9 @@
 """Reads an Ascend profiler's CSV, as it was written or as a spreadsheet saved it again."""
 
-import codecs
 import csv
 import gc
 import io
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -12,6 +12,8 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
+
+import chardet
 
 from .._arrays import Shape
 from ._cells import bare, decimal_mark, parse_duration
@@ -31,6 +33,8 @@ _REQUIRED = ("type", "inputs", "duration", "dtypes")
 _DTYPES = {"float": "float32", "fp32": "float32", "half": "float16", "fp16": "float16", "bf16": "bfloat16"}
 _MISSING = ("", "n/a", "#n/a", "na", "nan", "null", "none", "-")
 _TITLE_LINES = 200
+# A few names are too little text to choose among all encodings. GB18030 contains GBK.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "cp1252", "latin-1")
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive: save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
@@ -75,12 +79,9 @@ def read_profile(path: Path, operators: Collection[str], decimal: str | None = N
     collecting = gc.isenabled()
     gc.disable()
     try:
-        for encoding in _encodings(data):
-            try:
-                return _read(io.TextIOWrapper(io.BytesIO(data), encoding, newline=""), operators, decimal)
-            except UnicodeError:
-                continue
-        raise BadInput(f"its {encoding} text is damaged or cut short")
+        return _read(text := _text(data), operators, decimal)
+    except UnicodeError:
+        raise BadInput(f"{path}: its {text.encoding.lower()} text is damaged or cut short") from None
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
     finally:
@@ -88,22 +89,17 @@ def read_profile(path: Path, operators: Collection[str], decimal: str | None = N
             gc.enable()
 
 
-def _encodings(data: bytes) -> tuple[str, ...]:
+def _text(data: bytes) -> io.TextIOWrapper:
     for magic, what in _NOT_TEXT.items():
         if data.startswith(magic):
             raise BadInput(f"this is {what}")
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return ("utf-32",)
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return ("utf-16",)
+    # Megabytes of ASCII would drown the few names that tell GBK from Windows-1252. UTF-16 shows in its NUL bytes.
     head = data[:4096]
-    if b"\0" in head:
-        even, odd = head[::2].count(0), head[1::2].count(0)
-        if abs(even - odd) < len(head) // 4:
-            raise BadInput(f"it holds NUL bytes, so it is damaged or is not CSV. {_BRING}")
-        return ("utf-16-le" if odd > even else "utf-16-be",)
-    # GB18030 contains GBK. Only names depend on this choice: the separators and digits are ASCII in all three.
-    return ("utf-8-sig", "gb18030", "latin-1")
+    sample = head if b"\0" in head else b" ".join(dict.fromkeys(re.findall(rb"[\x80-\xff][^\0-/]*", data)))
+    encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None or "\0" in head.decode(encoding, "ignore"):
+        raise BadInput(f"it holds NUL bytes, so it is damaged or is not CSV. {_BRING}")
+    return io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
 
 
 @lru_cache(maxsize=4096)
