@@ -3,7 +3,7 @@
 import csv
 import gc
 import io
-import re
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -34,7 +34,8 @@ _DTYPES = {"float": "float32", "fp32": "float32", "half": "float16", "fp16": "fl
 _MISSING = ("", "n/a", "#n/a", "na", "nan", "null", "none", "-")
 _TITLE_LINES = 200
 # A few names are too little text to choose among all encodings. GB18030 contains GBK.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "cp1252", "latin-1")
+_CODE_PAGES = ("gb18030", "cp1252", "iso8859-1")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", *_CODE_PAGES)
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive: save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
@@ -75,31 +76,27 @@ def read_profile(path: Path, operators: Collection[str], decimal: str | None = N
         data = path.read_bytes()
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}. {_BRING}") from None
+    for magic, what in _NOT_TEXT.items():
+        if data.startswith(magic):
+            raise BadInput(f"{path}: this is {what}")
+    encoding = chardet.detect(data, max_bytes=sys.maxsize, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    if encoding is None:
+        raise BadInput(f"{path}: it holds NUL bytes or other binary data, so it is damaged or is not CSV. {_BRING}")
     # Reading makes millions of small objects and no cycles, so the collector would only rescan them.
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return _read(text := _text(data), operators, decimal)
+        profile = _read(io.TextIOWrapper(io.BytesIO(data), encoding, newline=""), operators, decimal)
     except UnicodeError:
-        raise BadInput(f"{path}: its {text.encoding.lower()} text is damaged or cut short") from None
+        raise BadInput(f"{path}: its {encoding} text is damaged or cut short") from None
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
     finally:
         if collecting:
             gc.enable()
-
-
-def _text(data: bytes) -> io.TextIOWrapper:
-    for magic, what in _NOT_TEXT.items():
-        if data.startswith(magic):
-            raise BadInput(f"this is {what}")
-    # Megabytes of ASCII would drown the few names that tell GBK from Windows-1252. UTF-16 shows in its NUL bytes.
-    head = data[:4096]
-    sample = head if b"\0" in head else b" ".join(dict.fromkeys(re.findall(rb"[\x80-\xff][^\0-/]*", data)))
-    encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
-    if encoding is None or "\0" in head.decode(encoding, "ignore"):
-        raise BadInput(f"it holds NUL bytes, so it is damaged or is not CSV. {_BRING}")
-    return io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
+    if encoding in _CODE_PAGES:
+        profile.notes.append(f"The file was read as {encoding}. If a name looks wrong, save the file as UTF-8.")
+    return profile
 
 
 @lru_cache(maxsize=4096)
