@@ -42,7 +42,9 @@ def address(array: Array) -> int:
 
 def empty(shape: Shape, dtype: DType) -> Array:
     """An array in native byte order. A large one starts on a cache line, so that its rows straddle few of them."""
-    size, dtype = math.prod(shape) * dtype.itemsize, native(dtype)
+    size = math.prod(shape) * dtype.itemsize
+    if not dtype.isnative:
+        dtype = native(dtype)
     try:
         if size < _ALIGN_FROM_BYTES:
             return np.empty(shape, dtype)

@@ -24,6 +24,7 @@ _LIMITS = {
     **dict.fromkeys(("channels", "heads", "groups"), MAX_CHANNELS),
     "taps": MAX_TAPS,
 }
+_LOWEST_LIMIT = min(_LIMITS.values())
 
 
 class Typed(Protocol):
@@ -34,7 +35,7 @@ class Typed(Protocol):
 def _length(value: Any) -> int | None:
     """None for a scalar, which may be an array with no axes."""
     try:
-        return len(value)
+        return None if type(value) is int else len(value)  # Raising is slow.
     except TypeError:
         return None
 
@@ -61,12 +62,15 @@ class Checks:
 
     def shaped(self, name: str, array: Array, shape: Pattern) -> Array:
         sizes = array.shape
+        if sizes == shape:
+            return array
         if len(sizes) == len(shape):
             for axis, wanted in enumerate(shape):
-                if type(wanted) is str:
+                if type(wanted) is not str:
+                    if sizes[axis] != wanted:
+                        break
+                elif sizes[axis] > _LOWEST_LIMIT:
                     self.count(name, sizes[axis], wanted)
-                elif sizes[axis] != wanted:
-                    break
             else:
                 return array
         raise self.error(f"{name} has shape {list(sizes)}, but must be [{', '.join(map(str, shape))}]")
@@ -125,7 +129,7 @@ class Checks:
         # A set has no order, and text would be read character by character.
         if isinstance(value, set | frozenset | dict | str | bytes):
             raise TypeError(f"{self.op}: {name} is {value!r}, but must list integers")
-        return tuple(self.integer(f"{name}[{axis}]", item, minimum) for axis, item in enumerate(value))
+        return tuple([self.integer(f"{name}[{axis}]", item, minimum) for axis, item in enumerate(value)])
 
     def sizes(self, name: str, value: Any, minimum: int, usual_axes: int = 0) -> Shape:
         """One integer for each axis, which tells their number. A lone integer stands for `usual_axes` of them."""

@@ -80,16 +80,15 @@ class PackedWeight(Opaque):
 
 
 def _weight_members(check: Checks, weight: Array | PackedWeight) -> dict[str, Any]:
-    if not 1 <= len(weight.shape) - 2 <= MAX_DIMS or not all(weight.shape[1:-1]):
-        raise check.error(
-            f"weight has shape {list(weight.shape)}, but must be [out_channels, *kernel_size, in_channels]"
-        )
-    out_channels, *kernel_size, in_channels = weight.shape
+    shape = weight.shape
+    kernel_size = shape[1:-1]
+    if not 1 <= len(kernel_size) <= MAX_DIMS or 0 in kernel_size:
+        raise check.error(f"weight has shape {list(shape)}, but must be [out_channels, *kernel_size, in_channels]")
     check.count("weight", math.prod(kernel_size), "taps")
     return {
-        "in_channels": check.count("weight", in_channels, "channels"),
-        "out_channels": check.count("weight", out_channels, "channels"),
-        "kernel_size": tuple(kernel_size),
+        "in_channels": check.count("weight", shape[-1], "channels"),
+        "out_channels": check.count("weight", shape[0], "channels"),
+        "kernel_size": Axes(*kernel_size),
         "dtype": weight.dtype,
     }
 
@@ -101,10 +100,10 @@ def pack_weight(weight: ArrayLike) -> PackedWeight:
     members = _weight_members(check, weight)
     # One context for both calls: the size depends on the ISA, which another thread may change.
     current, size = context(), c_int64()
-    _library.check(_library.lib.lw_pack_weight_size(current, _pack.reference(**members), byref(size)))
+    _library.check(_library.lib.lw_pack_weight_size(current, _pack.reference(members), byref(size)))
     buffer = empty((size.value,), UINT8)
-    members.update(weight=weight, packed_weight=buffer)
-    _library.check(_library.lib.lw_pack_weight(current, _pack.reference(**members)))
+    members["weight"], members["packed_weight"] = weight, buffer
+    _library.check(_library.lib.lw_pack_weight(current, _pack.reference(members)))
     return PackedWeight._adopt(buffer, weight.shape, native(weight.dtype))
 
 

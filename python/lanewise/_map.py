@@ -109,8 +109,9 @@ class ConvMap(Opaque):
 
     def pairs(self) -> tuple[Array, Array]:
         """`outidx_offset` and `valid_indices`, for `subm_conv_grad_im2col`."""
-        dtype = INT64 if self.num_outputs * self._info.taps >> 31 else INT32
-        inputs, places = empty((self.num_pairs,), dtype), empty((self.num_pairs,), dtype)
+        info = self._info
+        dtype = INT64 if info.num_outputs * info.taps >> 31 else INT32
+        inputs, places = empty((info.num_pairs,), dtype), empty((info.num_pairs,), dtype)
         _export(map=self._buffer, outidx_offset=inputs, valid_indices=places, index_type=INDEX_TYPES[dtype])
         return inputs, places
 
@@ -138,7 +139,7 @@ def _geometry(
     if subm and transposed:
         raise check.error("subm and transposed are both set, but only one may be")
     grid = check.sizes("spatial_shape", spatial_shape, 1)
-    members: dict[str, Any] = {"ndim": len(grid), "spatial_shape": grid}
+    members: dict[str, Any] = {"ndim": len(grid), "spatial_shape": Axes(*grid)}
     for name, value, minimum in (
         ("kernel_size", kernel_size, 1),
         ("stride", stride, 1),
@@ -146,7 +147,7 @@ def _geometry(
         ("dilation", dilation, 1),
         ("output_padding", output_padding, 0),
     ):
-        members[name] = check.integers(name, value, len(grid), minimum)
+        members[name] = Axes(*check.integers(name, value, len(grid), minimum))
     return {**members, "kind": _SUBMANIFOLD if subm else _TRANSPOSED if transposed else _REGULAR}
 
 
@@ -165,7 +166,7 @@ def conv_out_shape(
     check = Checks("conv_out_shape")
     members = _geometry(check, spatial_shape, kernel_size, stride, padding, dilation, subm, transposed, output_padding)
     shape = Axes()
-    _library.check(lib.lw_conv_out_shape(_build.reference(**members), shape), check.op)
+    _library.check(lib.lw_conv_out_shape(_build.reference(members), shape), check.op)
     return tuple(shape[: members["ndim"]])
 
 
@@ -192,7 +193,7 @@ def conv_map(
     batch = 0 if batch_size is None else check.integer("batch_size", batch_size, 1 if len(indices) else 0)
     members.update(num_inputs=len(indices), batch_size=batch)
     size = c_int64()
-    _library.check(lib.lw_conv_map_size(_build.reference(**members), byref(size)))
+    _library.check(lib.lw_conv_map_size(_build.reference(members), byref(size)))
 
     # Building needs room for the worst case. Only the part that holds the map is kept.
     room = local.map_room

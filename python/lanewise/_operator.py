@@ -1,7 +1,7 @@
 """Calls a C operator on arrays."""
 
 import math
-from ctypes import Structure, byref, c_int64, c_void_p, sizeof
+from ctypes import Structure, addressof, byref, c_char, c_int64, c_void_p, sizeof
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ from ._library import ERROR_WORKSPACE, check, lib
 from ._structs import INDEX, OUT, Run, struct
 from ._workspace import local
 
-_DTYPES = {dtype.newbyteorder(order): code for dtype, code in NUMBERS.items() for order in "<>"}
+_DTYPES = {dtype.newbyteorder(order): code for dtype, code in NUMBERS.items() for order in ("<", ">")}
 # The characters of the types whose every value fits in int32.
 _NARROW = "bBhHi"
+_memory_of = (c_char * 0).from_buffer
 
 
 def _row_stride(array: Array, written: bool) -> int:
@@ -35,22 +36,24 @@ class Operator:
 
     def __init__(self, name: str, *runs: Run, python_name: str | None = None) -> None:
         self._python_name = python_name
-        self._struct: Any = struct(f"{name}_args", *runs)
+        self._struct = struct(f"{name}_args", *runs)
         self._size = sizeof(self._struct)
         self._run = getattr(lib, f"lw_{name}")
         self._workspace_size = getattr(lib, f"lw_{name}_workspace_size", None)
 
-        names = {member: member for member, _ in self._struct._fields_}
+        names = [member for member, _ in self._struct._fields_]
+        pointers = {member: role for member, role in self._struct.roles.items() if member != "workspace"}
+        self._pointers = list(pointers.items())
+        self._indices = [member for member in pointers if pointers[member] is INDEX]
         self._dtypes = [member for member in names if member.endswith("dtype")]
-        self._indices = [member for member, role in self._struct.roles.items() if role is INDEX]
-        self._pointers = [
-            (member, role, names.get(f"{member}_stride"), names.get(f"{member}_bytes"))
-            for member, role in self._struct.roles.items()
-            if member != "workspace"
-        ]
+        self._strides = {member: f"{member}_stride" for member in pointers if f"{member}_stride" in names}
+        self._sized = [(member, f"{member}_bytes") for member in pointers if f"{member}_bytes" in names]
 
     def _fill(self, members: dict[str, Any]) -> tuple[Structure, list[tuple[Array, Array]]]:
         """The struct, and each output that was replaced, with its replacement."""
+        for name, bytes_name in self._sized:
+            if (array := members.get(name)) is not None:
+                members[bytes_name] = array.nbytes
         for name in self._dtypes:
             members[name] = _DTYPES[members[name]] if name in members else 0
         index_type = INT32
@@ -59,22 +62,23 @@ class Operator:
                 index_type, members["index_type"] = INT64, INDEX_TYPES[INT64]
 
         arrays, replaced = [], []
-        for name, role, stride_name, bytes_name in self._pointers:
+        for name, role in self._pointers:
             if (array := members.get(name)) is None:
                 continue
             flags = array.flags
-            readable = flags.aligned and (array.dtype == index_type if role is INDEX else array.dtype.isnative)
-            if readable and flags.c_contiguous:
-                pass
-            elif readable and stride_name and (stride := _row_stride(array, role is OUT)):
-                members[stride_name] = stride
+            right_type = array.dtype == index_type if role is INDEX else array.dtype.isnative
+            if right_type and flags.carray:
+                members[name] = addressof(_memory_of(array))  # address(), without the cost of a call
+            elif (readable := right_type and flags.aligned) and flags.c_contiguous:
+                members[name] = array.ctypes.data
+            elif readable and name in self._strides and (stride := _row_stride(array, role is OUT)):
+                members[name], members[self._strides[name]] = array.ctypes.data, stride
             elif role is OUT:
                 replaced.append((array, array := empty(array.shape, array.dtype)))
+                members[name] = address(array)
             else:
                 array = np.array(array, index_type if role is INDEX else native(array.dtype), order="C")
-            if bytes_name:
-                members[bytes_name] = array.nbytes
-            members[name] = address(array)
+                members[name] = address(array)
             arrays.append(array)
         args = self._struct(self._size, **members)
         args.arrays = arrays  # They live as long as their addresses do.
@@ -86,9 +90,9 @@ class Operator:
         for out, result in replaced:
             out[...] = result
 
-    def reference(self, **members: Any) -> Any:
+    def reference(self, members: dict[str, Any]) -> Any:
         """A pointer to the struct, for a C function that the binding calls by itself. Outputs must be contiguous."""
-        return byref(self._fill(members)[0])
+        return byref(self._fill(members.copy())[0])
 
     def check_sizes(self, **sizes: Any) -> None:
         """Applies the limits that join several sizes. It takes no array, so it can come before any memory is taken."""
@@ -104,15 +108,16 @@ class Operator:
         # Read once: another thread may change the settings, and a workspace suits only the context that sized it.
         context, reference = _runtime.context(), byref(args)
         if self._workspace_size is None:
-            return check(self._run(context, reference), self._python_name)
-
-        # The workspace of the last call is usually enough, and a refusal costs nothing.
-        workspace = local.workspace
-        args.workspace, args.workspace_bytes = workspace.address, workspace.bytes
-        status = self._run(context, reference)
-        if status == ERROR_WORKSPACE:
-            workspace.reserve(self._workspace_bytes(context, reference))
+            status = self._run(context, reference)
+        else:
+            # The workspace of the last call is usually enough, and a refusal costs nothing.
+            workspace = local.workspace
             args.workspace, args.workspace_bytes = workspace.address, workspace.bytes
             status = self._run(context, reference)
-            workspace.trim()
-        return check(status, self._python_name)
+            if status == ERROR_WORKSPACE:
+                workspace.reserve(self._workspace_bytes(context, reference))
+                args.workspace, args.workspace_bytes = workspace.address, workspace.bytes
+                status = self._run(context, reference)
+                workspace.trim()
+        if status:
+            check(status, self._python_name)

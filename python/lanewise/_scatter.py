@@ -3,6 +3,7 @@
 from ctypes import c_int32, c_int64
 from typing import Any, Literal, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import INT32, INT64, UINT8, Array, empty
@@ -39,6 +40,7 @@ _backward = Operator(
     (c_int32, "reduce dtype index_type reserved"),
     python_name="reduce_groups_backward",
 )
+_check_group = Checks("group_points")
 
 _REDUCTIONS = ("max", "sum", "mean")
 
@@ -53,16 +55,22 @@ def group_points(coors: ArrayLike) -> tuple[Array, Array, Array]:
 
     Voxels ascend and points keep their order. A point with a negative coordinate is dropped.
     """
-    check = Checks("group_points")
-    coors = check.indices("coors", coors, ("points", "axes"))
+    coors = _check_group.indices("coors", coors, ("points", "axes"))
     points, ndim = coors.shape
     if not 1 <= ndim <= MAX_DIMS:
-        raise check.error(f"coors has {ndim} columns, but must have from 1 to {MAX_DIMS}")
+        raise _check_group.error(f"coors has {ndim} columns, but must have from 1 to {MAX_DIMS}")
 
-    prefix_sum, argsort, voxel_coors = empty((points,), INT32), empty((points,), INT32), empty(coors.shape, INT32)
-    found = empty((1,), INT64)
-    results = {"prefix_sum": prefix_sum, "argsort": argsort, "voxel_coors": voxel_coors, "num_voxels": found}
-    _group(num_points=points, ndim=ndim, coors=coors, **results)
+    prefix_sum, voxel_coors, found = np.empty(points, INT32), np.empty(coors.shape, INT32), np.empty(1, INT64)
+    argsort = empty((points,), INT32)
+    _group(
+        num_points=points,
+        ndim=ndim,
+        coors=coors,
+        prefix_sum=prefix_sum,
+        argsort=argsort,
+        voxel_coors=voxel_coors,
+        num_voxels=found,
+    )
     voxels = found.item()
     return prefix_sum[:voxels].copy(), argsort, voxel_coors[:voxels].copy()
 

@@ -1,5 +1,6 @@
 """The limits of the C headers, and the means to declare their structs member for member."""
 
+import sys
 from ctypes import Structure, c_int64, c_uint64, c_void_p
 from typing import Any
 
@@ -18,9 +19,12 @@ IN, INDEX, OUT = ROLES = "in", "index", "out"
 Run = tuple[Any, str]
 
 
-def struct(name: str, *runs: Run) -> type[Structure]:
+def struct(name: str, *runs: Run) -> Any:
     """The struct lw_NAME, from its members after `size`. The test against the compiler finds it here, as NAME."""
-    kinds = {member: kind for kind, members in ((c_uint64, "size"), *runs) for member in members.split()}
+    # Keywords are interned, and a dictionary finds its own key sooner than an equal one.
+    kinds = {
+        member: kind for kind, members in ((c_uint64, "size"), *runs) for member in map(sys.intern, members.split())
+    }
     fields = [(member, c_void_p if kind in ROLES else kind) for member, kind in kinds.items()]
     roles = {member: kind for member, kind in kinds.items() if kind in ROLES}
     result = globals()[name] = type(name, (Structure,), {"_fields_": fields, "roles": roles, "__slots__": ("arrays",)})

@@ -1,10 +1,15 @@
 """Runs other packages' operators on lanewise, with no change to the code that calls them."""
 
 import importlib.util
+from collections.abc import Callable
 
 from .compat import mmcv, spconv, torch_geometric
 
-_PATCHES = {"spconv": spconv.install, "mmcv": mmcv.install, "torch_geometric": torch_geometric.install}
+_PATCHES: dict[str, Callable[[], None]] = {
+    "spconv": spconv.install,
+    "mmcv": mmcv.install,
+    "torch_geometric": torch_geometric.install,
+}
 
 
 def patch(*packages: str) -> None:
