@@ -31,3 +31,16 @@ shared_module('bridge', 'peers/bridge.c', 'peers/layouts.c', 'peers/scaled.c',
   link_args: '-Wl,--wrap=shared_workspace',
   dependencies: [jobs_dep, cjson_dep, openmp_dep],
 )
+
+# Its declarations, for cffi, which knows the standard types but no attributes, and reads no constant from a library.
+custom_target('bridge.i',
+  input: 'peers/bridge.h',
+  output: 'bridge.i',
+  depfile: 'bridge.d',
+  command: [
+    cc.cmd_array(), '-E', '-P', '@INPUT@', '-o', '@OUTPUT@', '-MD', '-MF', '@DEPFILE@', '-MT', '@OUTPUT@',
+    '-I@CURRENT_SOURCE_DIR@', '-I@SOURCE_ROOT@/include', '-I@SOURCE_ROOT@/support',
+    '-imacros', 'stddef.h', '-imacros', 'stdint.h', '-D__attribute__(x)=', '-Dconst=',
+  ],
+  build_by_default: true,
+)

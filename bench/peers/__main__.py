@@ -71,7 +71,7 @@ def describe_run(args: argparse.Namespace) -> dict[str, Any]:
         "version": lanewise.info()["version"],
         "isa": lanewise.info()["isa"],
         "command": " ".join(["LANEWISE_DATA=DIR"] * bool(data) + ["scripts/bench", *args.rows, *flags]),
-        "inputs": "real scans, cameras and PubMed" if data else native.bridge.dataset_origin().decode(),
+        "inputs": "real scans, cameras and PubMed" if data else native.text(native.bridge.dataset_origin()),
         "peers": installed.versions,
     }
 

@@ -2,9 +2,6 @@
 
 #include <string.h>
 
-#include "limits/limits.h"
-#include "support.h"
-
 /* The linker's --wrap sends every job's shared_workspace() through here. */
 void *real_workspace(int64_t bytes) __asm__("__real_shared_workspace");
 void *watched_workspace(int64_t bytes) __asm__("__wrap_shared_workspace");

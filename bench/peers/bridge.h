@@ -1,9 +1,13 @@
-/* What native.py calls, beside the functions of datasets.h, limits.h and the encoder example. Each loop makes `calls`
- * calls, so that Python's own time counts for nothing. */
+/* What native.py sees of C: it reads these declarations, and those of the headers below. Each loop makes `calls` calls,
+ * so that Python's own time counts for nothing. */
 #ifndef BENCH_PEERS_BRIDGE_H
 #define BENCH_PEERS_BRIDGE_H
 
 #include "cases.h"
+#include "datasets.h"
+#include "encoder/encoder.h"
+#include "limits/limits.h"
+#include "support.h"
 
 /* The BLAS routine by its Fortran name, sger_, with 32-bit integers. */
 typedef void blas_sger(const int *rows, const int *cols, const float *alpha, const float *x, const int *x_stride,

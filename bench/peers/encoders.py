@@ -16,17 +16,15 @@ from . import installed, native
 from .figures import Figure, against_peak, against_peers
 from .timing import agree
 
-SUBMANIFOLD = 0
-
 
 class Frame:
     """The C example's model, parameters and scan."""
 
     def __init__(self, name: str, scan: str) -> None:
         self.job = native.job(f"encoder/{name.lower()}")
-        self.model = native.Model.in_dll(native.bridge, f"{name.lower()}_model")
+        self.model = native.ffi.addressof(native.bridge, f"{name.lower()}_model")
         self.layers = list(itertools.takewhile(lambda layer: layer.window, self.model.layers))
-        self.parameters = (native.Parameters * native.MAX_LAYERS).from_address(self.job.c.args)
+        self.parameters = native.ffi.cast("encoder_parameters *", self.job.c.args)[0 : len(self.layers)]
         self.scan = getattr(native.bridge, f"{scan}_scan")()
         self.points = native.view(self.scan.points, self.scan.num_points, self.scan.columns)
         self.grid = list(self.model.voxel_size), list(self.model.point_range)
@@ -42,8 +40,8 @@ class Frame:
         indices, shape = nn.functional.pad(self.cells(), (1, 0)).numpy(), self.shape
         channels, features, pairs = self.model.columns, 0, {}
         for layer in self.layers:
-            window = layer.window.contents
-            subm = window.kind == SUBMANIFOLD
+            window = layer.window
+            subm = window.kind == native.bridge.LW_CONV_SUBMANIFOLD
             steps = {} if subm else {"stride": list(window.stride), "padding": list(window.padding)}
             m = lanewise.conv_map(indices, shape, list(window.kernel_size), subm=subm, **steps)
             pairs[tuple(shape), subm] = m.num_pairs
@@ -63,10 +61,10 @@ class Encoder(nn.Module):
         self.voxelizer = library.utils.PointToVoxel(*frame.grid, *limits)
         self.blocks = nn.ModuleList()
         channels, stage = frame.model.columns, 0
-        for layer, parameters in zip(frame.layers, frame.parameters, strict=False):
-            window = layer.window.contents
+        for layer, parameters in zip(frame.layers, frame.parameters, strict=True):
+            window = layer.window
             sizes = channels, layer.channels, list(window.kernel_size)
-            if window.kind == SUBMANIFOLD:
+            if window.kind == native.bridge.LW_CONV_SUBMANIFOLD:
                 conv = library.SubMConv3d(*sizes, bias=False, indice_key=f"stage{stage}")
             else:
                 conv = library.SparseConv3d(*sizes, list(window.stride), list(window.padding), bias=False)

@@ -24,14 +24,17 @@ def _module(label: str, name: str) -> Any:
     return module
 
 
-def _sger(label: str, package: str, library: str) -> Any:
+def _sger(label: str, package: str, library: str) -> int | None:
+    """The function's address."""
     # PyTorch's own MKL comes first, since two versions of it can't share a process.
     for folder in (Path(sys.prefix) / "lib", Path(os.environ["LANEWISE_BLAS_DIR"])):
         for record in (folder.parent / "conda-meta").glob(f"{package}-[0-9]*.json"):
             for path in sorted(folder.glob(f"{library}.so*")):
                 versions[label] = json.loads(record.read_text())["version"]
                 # Every BLAS has the same names, and must call its own.
-                return ctypes.CDLL(str(path), os.RTLD_LOCAL | os.RTLD_DEEPBIND).sger_
+                return ctypes.cast(
+                    ctypes.CDLL(str(path), os.RTLD_LOCAL | os.RTLD_DEEPBIND).sger_, ctypes.c_void_p
+                ).value
     versions[label] = None
     return None
 

@@ -1,119 +1,43 @@
 """The C cases and limits of bridge.h. Peers read their inputs out of these jobs, so both sides get the same."""
 
-import ctypes
+import math
 import os
-from ctypes import POINTER, Structure, c_bool, c_char_p, c_float, c_int32, c_int64, c_void_p
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import cffi
 import numpy as np
 import torch
 from torch import Tensor
 
 import lanewise
-from lanewise import _structs
-from lanewise._library import check, lib
 
 from .timing import Loop
 
-MAX_LAYERS = 32
+BUILD = Path(os.environ["LANEWISE_BUILD_DIR"]) / "bench"
 DTYPES = ("fp32", "fp16", "bf16")
 
-
-class _Job(Structure):
-    _fields_ = (
-        *((name, c_void_p) for name in ("args", "run", "run_plain", "sizes", "input")),
-        ("input_bytes", c_int64),
-        ("output", c_void_p),
-        ("output_bytes", c_int64),
-        ("rows", c_void_p),
-        *((name, c_int64) for name in ("num_rows", "row_bytes", "rate_bytes", "flops")),
-    )
+ffi = cffi.FFI()
+# cffi takes declarations only.
+ffi.cdef(re.sub(r"^static inline .*?^}", "", (BUILD / "bridge.i").read_text(), flags=re.M | re.S))
+bridge: Any = ffi.dlopen(str(BUILD / "libbridge.so"))
 
 
-class Scan(Structure):
-    _fields_ = (("points", c_void_p), ("num_points", c_int64), ("columns", c_int64))
+def text(pointer: Any) -> str:
+    return ffi.string(pointer).decode()
 
 
-class Sites(Structure):
-    _fields_ = (
-        ("count", c_int64),
-        ("shape", c_int64 * 3),
-        ("indices", c_void_p),
-        ("means", c_void_p),
-        ("last_batch", c_int64),
-    )
-
-
-class Window(Structure):
-    _fields_ = (("kind", c_int32), *((name, c_int64 * 3) for name in ("kernel_size", "stride", "padding")))
-
-
-class Layer(Structure):
-    _fields_ = (("window", POINTER(Window)), ("channels", c_int64), ("residual", c_bool))
-
-
-class Model(Structure):
-    _fields_ = (
-        ("voxel_size", c_float * 3),
-        ("point_range", c_float * 6),
-        *((name, c_int64) for name in ("max_points", "max_voxels", "columns")),
-        ("layers", Layer * (MAX_LAYERS + 1)),
-    )
-
-
-class Parameters(Structure):
-    _fields_ = tuple((name, c_void_p) for name in ("weight", "scale", "bias"))
-
-
-class _Report(Structure):
-    _fields_ = (
-        ("num_stages", c_int32),
-        ("voxels", c_int64 * (MAX_LAYERS + 1)),
-        *((name, c_int64) for name in ("pairs", "flops", "working_bytes")),
-    )
-
-
-bridge = ctypes.CDLL(str(Path(os.environ["LANEWISE_BUILD_DIR"]) / "bench" / "libbridge.so"))
-for _name, _result, *_arguments in (
-    ("bridge_job", POINTER(_Job), c_char_p, c_int32),
-    ("bridge_workspace_bytes", c_int64, c_void_p, c_void_p),
-    ("bridge_run", None, c_void_p, c_void_p, c_int64),
-    ("bridge_plain", None, c_void_p, c_int64),
-    ("bridge_sger", None, c_void_p, c_void_p, c_int64),
-    ("bridge_read", None, c_void_p, c_int64),
-    ("bridge_copy", None, c_void_p, c_void_p, c_int64, c_int64),
-    ("bridge_fill", None, c_void_p, c_int64, c_int64),
-    ("scaled_operator_name", c_char_p, c_int32),
-    ("scaled_input_name", c_char_p, c_int32, c_int32),
-    ("scaled_job", POINTER(_Job), c_int32, c_int32, c_int32),
-    ("scaled_backward_job", POINTER(_Job), c_int32, c_void_p),
-    ("limit_peak", c_int64, c_void_p, c_int64),
-    ("create_context", c_void_p, c_int32, c_int32),
-    ("dataset_origin", c_char_p),
-    ("kitti_scan", Scan),
-    ("nuscenes_scan", Scan),
-    ("level_sites", Sites, c_int32),
-    ("pillar_points", _structs.group_points_args),
-    ("encoder_create", c_int32, c_void_p, c_void_p, c_void_p, c_void_p),
-    ("encoder_run", c_int32, c_void_p, c_void_p, c_void_p, c_int64, c_void_p, c_void_p),
-    ("encoder_destroy", None, c_void_p),
-):
-    getattr(bridge, _name).restype = _result
-    getattr(bridge, _name).argtypes = _arguments
-
-
-def view(address: int, *shape: int, dtype: type = np.float32) -> Tensor:
+def view(pointer: Any, *shape: int, dtype: type = np.float32) -> Tensor:
     """C memory, which lives as long as the process."""
-    memory = (ctypes.c_char * (int(np.prod(shape)) * np.dtype(dtype).itemsize)).from_address(address)
+    memory = ffi.buffer(pointer, math.prod(shape) * np.dtype(dtype).itemsize)
     return torch.from_numpy(np.frombuffer(memory, dtype).reshape(shape))
 
 
 @cache
-def context(isa: str | None = None, threads: int = 1) -> int:
-    name = (isa or lanewise.info()["isa"]).encode()
-    return bridge.create_context(next(n for n in range(1, 8) if lib.lw_isa_name(n) == name), threads)
+def context(isa: str | None = None, threads: int = 1) -> Any:
+    return bridge.create_context(getattr(bridge, f"LW_ISA_{(isa or lanewise.info()['isa']).upper()}"), threads)
 
 
 def peak(isa: str | None = None, threads: int = 1) -> Loop:
@@ -126,37 +50,36 @@ def peak_flops(isa: str | None = None) -> int:
 
 
 def copy(size: int) -> Loop:
-    source, out = torch.ones(size, dtype=torch.uint8), torch.ones(size, dtype=torch.uint8)
-    return Loop(lambda calls: bridge.bridge_copy(out.data_ptr(), source.data_ptr(), size, calls))
+    source, out = (ffi.from_buffer(torch.ones(size, dtype=torch.uint8).numpy()) for _ in range(2))
+    return Loop(lambda calls: bridge.bridge_copy(out, source, size, calls))
 
 
 class Job:
     """A C call with its arguments built and its outputs allocated."""
 
     def __init__(self, name: str, pointer: Any) -> None:
-        self.name = name
-        self._pointer = pointer
-        self.c = self._pointer.contents
+        self.name, self.c = name, pointer
 
     @property
     def args(self) -> Any:
-        return getattr(_structs, self.name.split("/")[0] + "_args").from_address(self.c.args)
+        return ffi.cast(f"lw_{self.name.split('/')[0]}_args *", self.c.args)
 
     def workspace_bytes(self) -> int:
-        return bridge.bridge_workspace_bytes(self._pointer, context())
+        return bridge.bridge_workspace_bytes(self.c, context())
 
     def run(self, isa: str | None = None, threads: int = 1) -> Loop:
         where = context(isa, threads)
-        return Loop(lambda calls: bridge.bridge_run(self._pointer, where, calls))
+        return Loop(lambda calls: bridge.bridge_run(self.c, where, calls))
 
     def plain(self) -> Loop:
-        return Loop(lambda calls: bridge.bridge_plain(self._pointer, calls))
+        return Loop(lambda calls: bridge.bridge_plain(self.c, calls))
 
-    def sger(self, function: Any) -> Loop:
-        return Loop(lambda calls: bridge.bridge_sger(self._pointer, function, calls))
+    def sger(self, address: int) -> Loop:
+        function = ffi.cast("blas_sger *", address)
+        return Loop(lambda calls: bridge.bridge_sger(self.c, function, calls))
 
     def read(self) -> Loop:
-        return Loop(lambda calls: bridge.bridge_read(self._pointer, calls))
+        return Loop(lambda calls: bridge.bridge_read(self.c, calls))
 
     def copy(self) -> Loop:
         return Loop(lambda calls: bridge.bridge_copy(self.c.output, self.c.input, self.c.input_bytes, calls))
@@ -178,11 +101,10 @@ def job(name: str, dtype: str = "fp32") -> Job:
     return Job(name, bridge.bridge_job(name.encode(), DTYPES.index(dtype)))
 
 
-def encoder_working_bytes(work: Job, model: Model, scan: Scan) -> int:
+def encoder_working_bytes(work: Job, model: Any, scan: Any) -> int:
     """What the C example holds after a frame."""
-    net, report = c_void_p(), _Report()
-    check(bridge.encoder_create(context(), ctypes.byref(model), work.c.args, ctypes.byref(net)))
-    status = bridge.encoder_run(context(), net, scan.points, scan.num_points, work.c.output, ctypes.byref(report))
-    bridge.encoder_destroy(net)
-    check(status)
+    net, report = ffi.new("encoder **"), ffi.new("encoder_report *")
+    bridge.require(bridge.encoder_create(context(), model, work.c.args, net))
+    bridge.require(bridge.encoder_run(context(), net[0], scan.points, scan.num_points, work.c.output, report))
+    bridge.encoder_destroy(net[0])
     return report.working_bytes

@@ -16,8 +16,8 @@ MOST_TIME = 15
 MOST_MEMORY = 16  # linear, with room for a table that is rounded up to a power of two
 
 
-def _names(name_of: Callable[[int], bytes | None]) -> list[str]:
-    return [name.decode() for name in takewhile(bool, map(name_of, count()))]
+def _names(name_of: Callable[[int], object]) -> list[str]:
+    return [native.text(name) for name in takewhile(bool, map(name_of, count()))]
 
 
 def _held_bytes(work: native.Job) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import Tensor
 
-SAMPLE_SECONDS = 2e-3  # shorter calls are repeated, so that the clock and ctypes count for nothing
+SAMPLE_SECONDS = 2e-3  # shorter calls are repeated, so that the clock and Python count for nothing
 WARM_BELOW_SECONDS = 0.03  # a longer call hardly notices what the side before it left in the caches
 
 
