@@ -73,7 +73,7 @@ class Source:
 
     def _refuse_npy(self, file: BinaryIO) -> NoReturn:
         """NumPy's errors do not say what a file lacks."""
-        damaged = BadInput(f"{self.path} is not a .npy file, or its header is damaged")
+        damaged = BadInput(f"{self.path} is not a .npy file, or its header is damaged, or it is cut short")
         try:
             npy.read_magic(file)
             shape, _, dtype = npy.read_array_header_1_0(file)
@@ -81,7 +81,8 @@ class Source:
             raise damaged from None
         if dtype.hasobject:
             raise BadInput(f"{self.path} holds pickled objects, which are never loaded")
-        self._check_size(dtype, shape, file.tell())
+        if min(shape, default=0) >= 0:
+            self._check_size(dtype, shape, file.tell())
         raise damaged
 
 

@@ -79,7 +79,9 @@ def read_profile(path: Path, operators: Collection[str], decimal: str | None = N
     for magic, what in _NOT_TEXT.items():
         if data.startswith(magic):
             raise BadInput(f"{path}: this is {what}")
-    encoding = chardet.detect(data, max_bytes=sys.maxsize, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    encoding = chardet.detect(
+        data, max_bytes=sys.maxsize, include_encodings=_ENCODINGS, compat_names=False, prefer_superset=True
+    )["encoding"]
     if encoding is None:
         raise BadInput(f"{path}: it holds NUL bytes or other binary data, so it is damaged or is not CSV. {_BRING}")
     # Reading makes millions of small objects and no cycles, so the collector would only rescan them.
