@@ -32,9 +32,8 @@ def _sger(label: str, package: str, library: str) -> int | None:
             for path in sorted(folder.glob(f"{library}.so*")):
                 versions[label] = json.loads(record.read_text())["version"]
                 # Every BLAS has the same names, and must call its own.
-                return ctypes.cast(
-                    ctypes.CDLL(str(path), os.RTLD_LOCAL | os.RTLD_DEEPBIND).sger_, ctypes.c_void_p
-                ).value
+                blas = ctypes.CDLL(str(path), os.RTLD_LOCAL | os.RTLD_DEEPBIND)
+                return ctypes.cast(blas.sger_, ctypes.c_void_p).value
     versions[label] = None
     return None
 
