@@ -4,7 +4,7 @@ set -euo pipefail
 
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 # The `cli` extra of pyproject.toml.
-cli_packages=(typer rich matplotlib pypcd4)
+cli_packages=(typer rich matplotlib pypcd4 chardet)
 
 # Jobs ignore Ctrl-C, so it is passed on to them.
 trap 'kill 0' INT

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import sysconfig
-from ctypes import c_char_p, c_int32, c_void_p
+from ctypes import c_char_p, c_int32, c_uint64, c_void_p
 from pathlib import Path
 
 ERROR_WORKSPACE = 4
@@ -32,9 +32,11 @@ def _load() -> ctypes.CDLL:
             "or set LANEWISE_BUILD_DIR to a Meson build directory."
         )
     library = ctypes.CDLL(str(path))
-    for name in ("lw_version", "lw_last_error", "lw_isa_name", "lw_isa_warning"):
+    for name in ("lw_version", "lw_last_error", "lw_isa_name", "lw_isa_warning", "lw_feature_name"):
         getattr(library, name).restype = c_char_p
-    library.lw_context_isa.argtypes = [c_void_p]
+    library.lw_context_isa.argtypes = library.lw_context_features.argtypes = [c_void_p]
+    library.lw_context_features.restype = c_uint64
+    library.lw_feature_name.argtypes = [c_uint64]
     library.lw_isa_available.argtypes = library.lw_isa_name.argtypes = [c_int32]
     return library
 

@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from ctypes import byref, c_int32, c_void_p, sizeof
+from ctypes import byref, c_int32, c_uint64, c_void_p, sizeof
 from functools import cache
 from typing import TypedDict
 
@@ -15,7 +15,9 @@ from ._checks import Checks
 from ._library import VERSION, check, lib
 from ._structs import MAX_THREADS, struct
 
-_ContextArgs = struct("context_args", (c_int32, "isa threads"), (c_void_p, "parallel_for pool"))
+_ContextArgs = struct(
+    "context_args", (c_int32, "isa threads"), (c_void_p, "parallel_for pool"), (c_uint64, "disabled_features")
+)
 
 _ISAS = [name.decode() for name in itertools.takewhile(bool, map(lib.lw_isa_name, itertools.count()))]
 
@@ -24,6 +26,7 @@ class Info(TypedDict):
     version: str
     isa: str
     available_isas: list[str]
+    features: list[str]
     threads: int
 
 
@@ -83,11 +86,13 @@ def using_threads(threads: int) -> Iterator[None]:
 
 
 def info() -> Info:
-    """The library's version, the ISA that calls run on, those that they could, and the number of threads."""
+    """The library's version, the ISA that calls run on, those that they could, its extensions, and the threads."""
+    features = lib.lw_context_features(_context(_isa, 1))
     return {
         "version": VERSION,
         "isa": _ISAS[lib.lw_context_isa(_context(_isa, 1))],
         "available_isas": [name for isa, name in enumerate(_ISAS) if isa and lib.lw_isa_available(isa)],
+        "features": [lib.lw_feature_name(1 << bit).decode() for bit in range(64) if features >> bit & 1],
         "threads": _threads,
     }
 
