@@ -10,6 +10,7 @@
 #include "dense.h"
 #include "ger.h"
 #include "im2col.h"
+#include "knn.h"
 #include "pool.h"
 #include "scatter.h"
 #include "softmax.h"

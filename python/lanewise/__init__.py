@@ -9,6 +9,7 @@ from ._dense import to_dense, to_dense_backward
 from ._ger import ger
 from ._im2col import subm_conv_grad_im2col
 from ._map import ConvMap, conv_map, conv_out_shape
+from ._points import knn
 from ._pool import sparse_max_pool, sparse_max_pool_backward
 from ._runtime import info, set_isa, set_num_threads
 from ._scatter import dynamic_scatter, group_points, reduce_groups, reduce_groups_backward
@@ -31,6 +32,7 @@ __all__ = [
     "graph_softmax_backward",
     "group_points",
     "info",
+    "knn",
     "pack_weight",
     "reduce_groups",
     "reduce_groups_backward",

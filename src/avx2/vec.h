@@ -161,6 +161,29 @@ LW_INLINE vec vec_to_int(vec a)
     return as_float(_mm256_cvttps_epi32(a));
 }
 
+LW_INLINE vec vec_key_set(uint64_t key)
+{
+    return as_float(_mm256_set1_epi64x((int64_t)key));
+}
+
+LW_INLINE vec vec_key_min(vec a, vec b)
+{
+    return _mm256_castpd_ps(_mm256_min_pd(_mm256_castps_pd(a), _mm256_castps_pd(b)));
+}
+
+LW_INLINE vec vec_key_max(vec a, vec b)
+{
+    return _mm256_castpd_ps(_mm256_max_pd(_mm256_castps_pd(a), _mm256_castps_pd(b)));
+}
+
+LW_INLINE void vec_key_zip(vec keys[2], vec high, vec low)
+{
+    const vec lows = as_float(_mm256_permute4x64_epi64(as_int(low), 0xD8)),
+              highs = as_float(_mm256_permute4x64_epi64(as_int(high), 0xD8));
+    keys[0] = _mm256_unpacklo_ps(lows, highs);
+    keys[1] = _mm256_unpackhi_ps(lows, highs);
+}
+
 LW_INLINE vec_mask vec_less(vec a, vec b)
 {
     return _mm256_cmp_ps(a, b, _CMP_LT_OQ);

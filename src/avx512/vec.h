@@ -164,6 +164,28 @@ LW_INLINE vec vec_to_int(vec a)
     return as_float(_mm512_cvttps_epi32(a));
 }
 
+LW_INLINE vec vec_key_set(uint64_t key)
+{
+    return as_float(_mm512_set1_epi64((int64_t)key));
+}
+
+LW_INLINE vec vec_key_min(vec a, vec b)
+{
+    return _mm512_castpd_ps(_mm512_min_pd(_mm512_castps_pd(a), _mm512_castps_pd(b)));
+}
+
+LW_INLINE vec vec_key_max(vec a, vec b)
+{
+    return _mm512_castpd_ps(_mm512_max_pd(_mm512_castps_pd(a), _mm512_castps_pd(b)));
+}
+
+LW_INLINE void vec_key_zip(vec keys[2], vec high, vec low)
+{
+    const __m512i first = _mm512_set_epi32(23, 7, 22, 6, 21, 5, 20, 4, 19, 3, 18, 2, 17, 1, 16, 0);
+    keys[0] = _mm512_permutex2var_ps(low, first, high);
+    keys[1] = _mm512_permutex2var_ps(low, _mm512_add_epi32(first, _mm512_set1_epi32(8)), high);
+}
+
 LW_INLINE vec_mask vec_less(vec a, vec b)
 {
     return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);

@@ -70,6 +70,19 @@ lw_status lw_check_offsets(const lw_call *call, const char *name, lw_indices off
     return LW_OK;
 }
 
+lw_status lw_check_ptr(const lw_call *call, const char *name, lw_indices ptr, int64_t groups, const char *total_name,
+                       int64_t total)
+{
+    const int64_t first = lw_index(ptr, 0), last = lw_index(ptr, groups);
+    if (first != 0)
+        return lw_fail(call, LW_ERROR_INDEX, "%s[0] is %" PRId64 ", but must be 0", name, first);
+    LW_TRY(lw_check_offsets(call, name, ptr, groups + 1, total_name, total));
+    if (last != total)
+        return lw_fail(call, LW_ERROR_INDEX, "%s[%" PRId64 "] is %" PRId64 ", but must end at %s, %" PRId64, name,
+                       groups, last, total_name, total);
+    return LW_OK;
+}
+
 int32_t *lw_take_narrow(lw_call *call, lw_index_type type, int64_t count)
 {
     return lw_take(call, type == LW_INDEX_INT64 ? count : 0, sizeof(int32_t));

@@ -50,6 +50,10 @@ lw_status lw_check_indices(const lw_call *call, lw_index_rule rule, lw_indices i
 lw_status lw_check_offsets(const lw_call *call, const char *name, lw_indices offsets, int64_t count,
                            const char *total_name, int64_t total);
 
+/* The [groups + 1] offsets that split all `total` items: as above, from 0 to `total`. */
+lw_status lw_check_ptr(const lw_call *call, const char *name, lw_indices ptr, int64_t groups, const char *total_name,
+                       int64_t total);
+
 /* Room for lw_narrow(); none if the type is int32 already. */
 int32_t *lw_take_narrow(lw_call *call, lw_index_type type, int64_t count);
 

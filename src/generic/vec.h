@@ -151,6 +151,27 @@ LW_INLINE vec vec_to_int(vec a)
     return as_float(simde_mm_cvttps_epi32(a));
 }
 
+LW_INLINE vec vec_key_set(uint64_t key)
+{
+    return as_float(simde_mm_set1_epi64x((int64_t)key));
+}
+
+LW_INLINE vec vec_key_min(vec a, vec b)
+{
+    return simde_mm_castpd_ps(simde_mm_min_pd(simde_mm_castps_pd(a), simde_mm_castps_pd(b)));
+}
+
+LW_INLINE vec vec_key_max(vec a, vec b)
+{
+    return simde_mm_castpd_ps(simde_mm_max_pd(simde_mm_castps_pd(a), simde_mm_castps_pd(b)));
+}
+
+LW_INLINE void vec_key_zip(vec keys[2], vec high, vec low)
+{
+    keys[0] = simde_mm_unpacklo_ps(low, high);
+    keys[1] = simde_mm_unpackhi_ps(low, high);
+}
+
 LW_INLINE vec_mask vec_less(vec a, vec b)
 {
     return simde_mm_cmplt_ps(a, b);

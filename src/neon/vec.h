@@ -150,6 +150,27 @@ LW_INLINE vec vec_to_int(vec a)
     return vreinterpretq_f32_s32(vcvtq_s32_f32(a));
 }
 
+LW_INLINE vec vec_key_set(uint64_t key)
+{
+    return vreinterpretq_f32_u64(vdupq_n_u64(key));
+}
+
+LW_INLINE vec vec_key_min(vec a, vec b)
+{
+    return vreinterpretq_f32_f64(vminq_f64(vreinterpretq_f64_f32(a), vreinterpretq_f64_f32(b)));
+}
+
+LW_INLINE vec vec_key_max(vec a, vec b)
+{
+    return vreinterpretq_f32_f64(vmaxq_f64(vreinterpretq_f64_f32(a), vreinterpretq_f64_f32(b)));
+}
+
+LW_INLINE void vec_key_zip(vec keys[2], vec high, vec low)
+{
+    keys[0] = vzip1q_f32(low, high);
+    keys[1] = vzip2q_f32(low, high);
+}
+
 LW_INLINE vec_mask vec_less(vec a, vec b)
 {
     return vcltq_f32(a, b);

@@ -46,6 +46,13 @@ LW_INLINE vec vec_int_shift_right(vec a, int bits);
 /* Toward zero. ISAs differ on values that no int32 holds. */
 LW_INLINE vec vec_to_int(vec a);
 
+/* A key takes two lanes. It is 0, or an integer that is also a positive and normal double, since only doubles have a
+ * 64-bit minimum on every ISA. Zipping pairs lane i of `high` and `low` as key i of the two vectors. */
+LW_INLINE vec vec_key_set(uint64_t key);
+LW_INLINE vec vec_key_min(vec a, vec b);
+LW_INLINE vec vec_key_max(vec a, vec b);
+LW_INLINE void vec_key_zip(vec keys[2], vec high, vec low);
+
 /* A comparison with NaN is false. */
 LW_INLINE vec_mask vec_less(vec a, vec b);
 LW_INLINE vec_mask vec_equal(vec a, vec b);

@@ -8,6 +8,7 @@ from ._aggregation import deformable_aggregation
 from ._ger import ger
 from ._im2col import subm_conv_grad_im2col
 from ._patch import patch
+from ._points import knn
 from ._scatter import DynamicScatter, dynamic_scatter, group_points, reduce_groups
 from ._softmax import graph_softmax, softmax
 from ._voxelize import Voxelization, dynamic_voxelize, voxelize
@@ -21,6 +22,7 @@ __all__ = [
     "ger",
     "graph_softmax",
     "group_points",
+    "knn",
     "patch",
     "reduce_groups",
     "softmax",

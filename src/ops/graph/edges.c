@@ -48,19 +48,6 @@ lw_array lw_edge_groups_array(const lw_edge_plan *plan)
     return (lw_array){plan->index ? "index" : "index (or ptr)", plan->index, 1, plan->num_edges, 0, bytes, LW_IN};
 }
 
-static lw_status check_ptr(const lw_call *call, const lw_edge_plan *plan)
-{
-    const lw_indices ptr = {plan->ptr, plan->index_type};
-    const int64_t first = lw_index(ptr, 0), last = lw_index(ptr, plan->num_nodes);
-    if (first != 0)
-        return lw_fail(call, LW_ERROR_INDEX, "ptr[0] is %" PRId64 ", but must be 0", first);
-    LW_TRY(lw_check_offsets(call, "ptr", ptr, plan->num_nodes + 1, "num_edges", plan->num_edges));
-    if (last != plan->num_edges)
-        return lw_fail(call, LW_ERROR_INDEX, "ptr[%" PRId64 "] is %" PRId64 ", but must end at num_edges, %" PRId64,
-                       plan->num_nodes, last, plan->num_edges);
-    return LW_OK;
-}
-
 lw_status lw_run_edges(const lw_call *call, const lw_edge_plan *plan)
 {
     const lw_indices index = {plan->index, plan->index_type};
@@ -68,7 +55,9 @@ lw_status lw_run_edges(const lw_call *call, const lw_edge_plan *plan)
     lw_index_rule rule = lw_below("index", "num_nodes", plan->num_nodes);
     if (!plan->num_nodes)
         rule.max = INT64_MAX;
-    LW_TRY(plan->ptr ? check_ptr(call, plan) : lw_check_indices(call, rule, index, plan->num_edges, &ids));
+    LW_TRY(plan->ptr ? lw_check_ptr(call, "ptr", (lw_indices){plan->ptr, plan->index_type}, plan->num_nodes,
+                                    "num_edges", plan->num_edges)
+                     : lw_check_indices(call, rule, index, plan->num_edges, &ids));
     if (!plan->num_edges || !plan->arrays.heads)
         return LW_OK;
 

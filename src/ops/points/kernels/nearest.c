@@ -1,0 +1,232 @@
+/* The nearest points of a packet of queries, which walk the tree together. Each query has a lane, so keeping its best
+ * points in order takes only minima and maxima, and no branch. */
+#include <math.h>
+
+#include "ops/points/table.h"
+#include "vector/template.h"
+
+enum { FAN_VECS = LW_FAN / VEC_LANES, VEC_KEYS = VEC_LANES / 2 };
+
+/* Inserting takes k steps for a whole vector of keys. Past this k, a heap for each query is quicker. */
+enum { MAX_SORTED = 32 * VEC_LANES };
+
+/* A key is a distance's bits above a row, so one comparison also settles ties. The bias makes it a normal double. */
+enum { KEY_BIAS = 1 << 20 };
+
+LW_INLINE uint64_t make_key(float distance, int32_t row)
+{
+    uint32_t bits;
+    memcpy(&bits, &distance, sizeof bits);
+    return (uint64_t)(bits + KEY_BIAS) << 32 | (uint32_t)row;
+}
+
+LW_INLINE float key_distance(uint64_t key)
+{
+    const uint32_t bits = (uint32_t)(key >> 32) - KEY_BIAS;
+    float distance;
+    memcpy(&distance, &bits, sizeof distance);
+    return distance;
+}
+
+LW_INLINE void make_keys(vec keys[2], vec distances, int32_t row)
+{
+    vec_key_zip(keys, vec_int_add(distances, vec_int_set(KEY_BIAS)), vec_int_set((uint32_t)row));
+}
+
+LW_INLINE vec load_keys(const uint64_t *from)
+{
+    return vec_load_bytes(from, VEC_BYTES);
+}
+
+LW_INLINE bool any_below(vec keys, vec limits)
+{
+    return vec_mask_to_bits(vec_int_equal(vec_key_min(keys, limits), limits)) != (1U << VEC_LANES) - 1;
+}
+
+LW_INLINE vec squared_length(const vec d[3])
+{
+    return vec_add(vec_add(vec_mul(d[0], d[0]), vec_mul(d[1], d[1])), vec_mul(d[2], d[2]));
+}
+
+/* Between two intervals. Rounding keeps order, so no two points in them are nearer, to the last bit. */
+LW_INLINE vec gap(vec low, vec high, float other_low, float other_high)
+{
+    return vec_max_fast(vec_max_fast(vec_sub(low, vec_set(other_high)), vec_sub(vec_set(other_low), high)), vec_zero());
+}
+
+/* Row 0 of `best` is the worst key that each query keeps: the k rows descend, and two of zeros follow; or they are
+ * a heap. */
+typedef struct search {
+    const lw_packet *packet;
+    uint64_t (*best)[LW_FAN];
+    int64_t k;
+    float low[3], high[3]; /* around the queries */
+    uint64_t reach;        /* the worst key of all */
+} search;
+
+/* Two keys at a time: the j-th worst is then the least of three candidates. */
+LW_INLINE void insert_sorted(uint64_t (*best)[LW_FAN], int64_t k, int lane, const vec *keys, int count)
+{
+    for (int i = 0; i < count; i += 2) {
+        const vec far = vec_key_max(keys[i], keys[i + 1]), near = vec_key_min(keys[i], keys[i + 1]);
+        vec here = load_keys(&best[0][lane]), next = load_keys(&best[1][lane]);
+        for (int64_t j = 0; j < k; j++) {
+            const vec after = load_keys(&best[j + 2][lane]);
+            const vec pushed = vec_key_min(vec_key_max(next, near), vec_key_max(after, far));
+            vec_store_bytes(&best[j][lane], vec_key_min(here, pushed), VEC_BYTES);
+            here = next;
+            next = after;
+        }
+    }
+}
+
+/* Puts `key` in the place of the worst, in a heap of `size`. */
+static void replace_worst(uint64_t (*heap)[LW_FAN], int64_t size, int lane, uint64_t key)
+{
+    int64_t at = 0;
+    for (int64_t child; (child = 2 * at + 1) < size; at = child) {
+        child += child + 1 < size && heap[child + 1][lane] > heap[child][lane];
+        if (heap[child][lane] <= key)
+            break;
+        heap[at][lane] = heap[child][lane];
+    }
+    heap[at][lane] = key;
+}
+
+LW_INLINE void insert_heaped(uint64_t (*best)[LW_FAN], int64_t k, int lane, const vec *vecs, int count)
+{
+    uint64_t keys[LW_FAN][VEC_KEYS];
+    memcpy(keys, vecs, sizeof *vecs * (size_t)count);
+    for (int i = 0; i < count; i++)
+        for (int l = 0; l < VEC_KEYS; l++)
+            if (keys[i][l] < best[0][lane + l])
+                replace_worst(best, k, lane + l, keys[i][l]);
+}
+
+LW_INLINE void load_queries(vec queries[3], const search *s, int lane)
+{
+    FOR_UNROLLED(axis, 3)
+        queries[axis] = vec_load(&s->packet->at[axis][lane], VEC_LANES);
+}
+
+/* Whether the child may hold a better point for one of a vector of queries. */
+LW_INLINE bool promises(const search *s, int lane, const lw_node *node, int child)
+{
+    vec queries[3], d[3], keys[2];
+    load_queries(queries, s, lane);
+    FOR_UNROLLED(axis, 3)
+        d[axis] = gap(queries[axis], queries[axis], node->low[axis][child], node->high[axis][child]);
+    make_keys(keys, squared_length(d), node->row[child]);
+    return any_below(keys[0], load_keys(&s->best[0][lane])) |
+           any_below(keys[1], load_keys(&s->best[0][lane + VEC_KEYS]));
+}
+
+LW_INLINE void visit_block(const search *s, int lane, const lw_block *block)
+{
+    const vec worst[2] = {load_keys(&s->best[0][lane]), load_keys(&s->best[0][lane + VEC_KEYS])};
+    vec queries[3], better[2][LW_FAN + 1];
+    int count[2] = {0, 0};
+    load_queries(queries, s, lane);
+    for (int i = 0; i < LW_FAN; i++) {
+        vec d[3], keys[2];
+        FOR_UNROLLED(axis, 3)
+            d[axis] = vec_sub(queries[axis], vec_set(block->at[axis][i]));
+        make_keys(keys, squared_length(d), block->row[i]);
+        FOR_UNROLLED(half, 2) {
+            better[half][count[half]] = keys[half];
+            count[half] += any_below(keys[half], worst[half]);
+        }
+    }
+    FOR_UNROLLED(half, 2) {
+        better[half][count[half]] = worst[half]; /* completes a pair, and changes nothing */
+        if (s->k <= MAX_SORTED)
+            insert_sorted(s->best, s->k, lane + half * VEC_KEYS, better[half], count[half]);
+        else
+            insert_heaped(s->best, s->k, lane + half * VEC_KEYS, better[half], count[half]);
+    }
+}
+
+LW_INLINE void measure_children(float distances[LW_FAN], const lw_node *node, const float low[3], const float high[3])
+{
+    FOR_UNROLLED(v, FAN_VECS) {
+        vec d[3];
+        FOR_UNROLLED(axis, 3)
+            d[axis] = gap(vec_load(&node->low[axis][v * VEC_LANES], VEC_LANES),
+                          vec_load(&node->high[axis][v * VEC_LANES], VEC_LANES), low[axis], high[axis]);
+        vec_store(distances + v * VEC_LANES, squared_length(d), VEC_LANES);
+    }
+}
+
+LW_INLINE uint32_t within(const float distances[LW_FAN], float limit)
+{
+    uint32_t beyond = 0;
+    FOR_UNROLLED(v, FAN_VECS)
+        beyond |= vec_mask_to_bits(vec_less(vec_set(limit), vec_load(distances + v * VEC_LANES, VEC_LANES)))
+                  << v * VEC_LANES;
+    return ~beyond;
+}
+
+/* Children come in the order that the packet's middle query would take them, which narrows the search soonest. */
+// NOLINTNEXTLINE(misc-no-recursion): LW_MAX_LEVELS deep
+static void visit_node(search *s, const lw_tree *tree, int level, int64_t index)
+{
+    const lw_node *node = &tree->levels[level][index];
+    const float middle[3] = {s->packet->at[0][LW_FAN / 2], s->packet->at[1][LW_FAN / 2], s->packet->at[2][LW_FAN / 2]};
+    _Alignas(LW_CACHE_LINE) float from_packet[LW_FAN], from_middle[LW_FAN];
+    measure_children(from_packet, node, s->low, s->high);
+    measure_children(from_middle, node, middle, middle);
+
+    for (uint32_t left = (1U << LW_FAN) - 1; (left &= within(from_packet, key_distance(s->reach)));) {
+        uint64_t nearest = UINT64_MAX;
+        int child = 0;
+        for (uint32_t bits = left; bits; bits &= bits - 1) {
+            const int i = __builtin_ctz(bits);
+            const uint64_t key = make_key(from_middle[i], node->row[i]);
+            child = key < nearest ? i : child;
+            nearest = key < nearest ? key : nearest;
+        }
+        left &= ~(1U << child);
+        for (int lane = 0; lane < LW_FAN; lane += VEC_LANES) {
+            if (!promises(s, lane, node, child))
+                continue;
+            if (level) {
+                visit_node(s, tree, level - 1, index * LW_FAN + child);
+                break;
+            }
+            visit_block(s, lane, &tree->blocks[index * LW_FAN + child]);
+            s->reach = 0;
+            for (int i = 0; i < LW_FAN; i++)
+                s->reach = s->reach > s->best[0][i] ? s->reach : s->best[0][i];
+        }
+    }
+}
+
+void KERNEL(nearest)(const lw_tree *tree, const lw_packet *packet, int64_t k, void *room)
+{
+    search s = {packet, room, k, .reach = make_key(INFINITY, LW_NO_ROW)};
+    for (int axis = 0; axis < 3; axis++) {
+        s.low[axis] = s.high[axis] = packet->at[axis][0];
+        for (int i = 1; i < LW_FAN; i++) {
+            s.low[axis] = s.low[axis] < packet->at[axis][i] ? s.low[axis] : packet->at[axis][i];
+            s.high[axis] = s.high[axis] > packet->at[axis][i] ? s.high[axis] : packet->at[axis][i];
+        }
+    }
+    for (int64_t j = 0; j < k + 2; j++)
+        for (int lane = 0; lane < LW_FAN; lane += VEC_KEYS)
+            vec_store_bytes(&s.best[j][lane], vec_key_set(j < k ? s.reach : 0), VEC_BYTES);
+
+    visit_node(&s, tree, tree->top, 0);
+
+    for (int lane = 0; lane < packet->count; lane++) {
+        int32_t *rows = packet->rows[lane];
+        float *distances = packet->distances[lane];
+        for (int64_t place = k - 1; place >= 0; place--) {
+            const uint64_t key = s.best[k <= MAX_SORTED ? k - 1 - place : 0][lane];
+            if (k > MAX_SORTED)
+                replace_worst(s.best, place, lane, s.best[place][lane]);
+            rows[place] = (int32_t)key == LW_NO_ROW ? -1 : (int32_t)key;
+            if (distances)
+                distances[place] = key_distance(key);
+        }
+    }
+}
