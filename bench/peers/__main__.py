@@ -14,7 +14,7 @@ import torch
 
 import lanewise
 
-from . import aggregation, c_only, convolution, encoders, installed, native, reductions, report, scaling, timing
+from . import aggregation, c_only, convolution, encoders, installed, native, points, reductions, report, scaling, timing
 
 ROOT = Path(__file__).resolve().parents[2]
 ROWS = {
@@ -29,6 +29,7 @@ ROWS = {
     "softmax-ptr": reductions.softmax_by_ptr,
     "scatter": reductions.scatter,
     "voxelize": encoders.voxelize,
+    "knn": points.nearest,
     "ger": c_only.ger,
     "avx2": convolution.avx2,
     "generic": c_only.plain,

@@ -42,6 +42,8 @@ spconv = _module("spconv", "spconv.pytorch")
 pyg = _module("PyTorch Geometric", "torch_geometric.utils")
 pyg_lib = _module("pyg-lib", "pyg_lib.ops")
 torch_scatter = _module("torch_scatter", "torch_scatter")
+pykdtree = _module("pykdtree", "pykdtree.kdtree")
+scipy = _module("SciPy", "scipy.spatial")
 if spconv:
     importlib.import_module("spconv.pytorch.utils")
     # Its backward pass asks for a CUDA stream that it never uses.
