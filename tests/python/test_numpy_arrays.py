@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from numpy_cases import CASES, assert_same, make
+from numpy_cases import CASES, OPERATORS, assert_same, make
 from numpy_layouts import LAYOUTS, read_only
 
 import lanewise as lw
@@ -68,17 +68,10 @@ def test_wrong_out(name):
 
 
 @pytest.mark.parametrize("layout", [np.copy, *LAYOUTS])
-@pytest.mark.parametrize(
-    ("name", "argument"),
-    [
-        ("ger,with_a=True", "a"),
-        ("softmax,by=index,backward=False", "src"),
-        ("conv,kind=subm,step=fused", "residual"),
-    ],
-)
-def test_in_place(name, argument, layout):
-    case = make(name)
-    array = layout(case.arguments[argument])
+@pytest.mark.parametrize("name", [name for name in CASES if OPERATORS[name].in_place in make(name).arrays()])
+def test_in_place(name, layout):
+    case, argument = make(name), OPERATORS[name].in_place
+    array = layout(case.arguments[argument].copy())
     case.run(**{argument: array}, out=array)
     np.testing.assert_array_equal(array, case.run()[0])
 

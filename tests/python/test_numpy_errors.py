@@ -11,7 +11,7 @@ BOX = (0, 0, 0, 1, 1, 1)
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_wrong_types_and_ranks(name):
+def test_wrong_types_ranks_and_indices(name):
     case = make(name)
     for argument, array in case.arrays().items():
         advice = "must hold integers" if array.dtype.kind == "i" else rf"{argument}\.astype\(np\.{array.dtype}\)"
@@ -19,6 +19,12 @@ def test_wrong_types_and_ranks(name):
             case.run(**{argument: array.astype(np.float64)})
         with pytest.raises(ValueError, match=argument):
             case.run(**{argument: array.flat[0]})
+    for argument, array in case.outside():
+        with pytest.raises(ValueError, match=argument):
+            case.run(**{argument: array})
+    if "float16" not in case.operator.dtypes:
+        with pytest.raises(TypeError, match="is float16"):
+            make(name, dtype="float16").run()
 
 
 @pytest.mark.parametrize(

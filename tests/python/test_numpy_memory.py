@@ -11,15 +11,15 @@ from memory import capped, in_a_new_process, resident_bytes
 from numpy_cases import CASES, make
 
 import lanewise as lw
-from lanewise._structs import MAX_CHANNELS, MAX_ROWS, MAX_TAPS
+
+MAX_ROWS, MAX_CHANNELS, MAX_TAPS = 2**31 - 1, 2**20, 2**15
 
 
 def refused_changes(case):
     """One call that Python refuses, and where there are indices, one that the library does."""
     name, array = next(iter(case.arrays().items()))
     yield {name: array.astype(np.float64)}
-    for name, array in itertools.islice(case.arrays("i").items(), 1):
-        yield {name: array.astype(np.int64) - (1 << 40) * (-1 if name == "coors" else 1)}
+    yield from ({name: array} for name, array in itertools.islice(case.outside(), 1))
 
 
 def call_ten_thousand_times():
@@ -28,7 +28,6 @@ def call_ten_thousand_times():
     m, isas = make("pool,backward=False").arguments["m"], lw.info()["available_isas"]
 
     def repeat(count):
-        refusals = 0
         for number, (case, changes) in zip(range(count), itertools.cycle(calls)):
             lw.set_num_threads(1 + number % 3)
             lw.set_isa(isas[number // 3 % len(isas)])
@@ -36,8 +35,9 @@ def call_ten_thousand_times():
             try:
                 case.run(**changes)
             except (TypeError, ValueError):
-                refusals += 1
-        assert count / 2 < refusals < count * 2 / 3
+                assert changes
+            else:
+                assert not changes
         gc.collect()
         sys._clear_type_cache()  # It holds on to the names that were looked up.
         return resident_bytes(), sys.getallocatedblocks()

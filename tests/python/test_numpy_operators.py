@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from numpy_cases import CASES, KINDS, assert_close, make
+from numpy_cases import CASES, assert_close, make, typed
+from operator_table import KINDS
 
 import lanewise as lw
 
@@ -14,21 +15,18 @@ def isa(request):
     lw.set_isa(None)
 
 
-def check(case, dtype):
-    assert_close(case.run(), case.expected, dtype)
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(("name", "dtype"), typed(CASES, but=["bfloat16"]))
 def test_matches_numpy(name, dtype, isa):
     assert lw.info()["isa"] == isa
-    check(make(name, dtype=dtype), dtype)
+    case = make(name, dtype=dtype)
+    assert_close(case.run(), case.expected, dtype)
 
 
 @pytest.mark.parametrize("rows", [0, 1])
 @pytest.mark.parametrize("name", CASES)
 def test_empty_and_single_inputs(name, rows):
-    check(make(name, rows), np.float32)
+    case = make(name, rows)
+    assert_close(case.run(), case.expected, np.float32)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int16])

@@ -6,12 +6,12 @@ from hypothesis import event, given, note
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays as any_arrays
 from memory import capped
-from numpy_cases import CASES, Case, as_tuple, assert_close, assert_same, make
+from numpy_cases import CASES, Case, as_tuple, assert_close, assert_same, make, typed
 from numpy_layouts import LAYOUTS, read_only
+from operator_table import ger
 from properties import seeded
 
 import lanewise as lw
-from lanewise._runtime import using_threads
 
 EXTREMES = [0, 1, -1, 2, 3, 255, 2**15, 2**31 - 1, 2**31, -(2**31), 2**32 + 1, 2**63 - 1, -(2**63)]
 ODDITIES = [2**64, 10**400, 0.5, 1e-45, 1e300, np.nan, np.inf, None, True, "max", "sum", b"", [], [[]], {}, object()]
@@ -19,8 +19,6 @@ INTEGERS = st.sampled_from(EXTREMES) | st.integers(-2, 12)
 JUNK = INTEGERS | st.sampled_from(ODDITIES)
 INDEX_TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"]
 DTYPES = ["f2", "f4", "f8", *INDEX_TYPES, "?", "c8", "O", "U1", "M8[s]"]
-# The order of a sum decides whether these give an infinity or NaN.
-SUMS_IN_ANY_ORDER = ("deformable_aggregation", "deformable_aggregation_backward")
 
 
 def pick(draw, options):
@@ -28,7 +26,7 @@ def pick(draw, options):
 
 
 def valid_case(draw):
-    name, dtype = pick(draw, CASES), pick(draw, [np.float32, np.float16])
+    name, dtype = pick(draw, typed(CASES, but=["bfloat16"]))
     rows, seed = draw(st.integers(0, 24)), draw(st.integers(0, 2**16))
     return make(name, rows, dtype, seed, lambda low, high: draw(st.integers(low, high)))
 
@@ -74,21 +72,16 @@ def mutated(draw, value):
     return draw(JUNK)
 
 
-def value_type(case):
-    """The type that results take from the inputs."""
-    names = ("x", "src", "feats", "features", "grad_out", "points")
-    return next((case.arguments[name].dtype.name for name in names if name in case.arguments), np.float32)
-
-
 def finite_or_nan(arrays):
     return tuple(np.where(np.isfinite(array), array, np.nan).astype(array.dtype) for array in as_tuple(arrays))
 
 
 def assert_right(case, results):
     results, expected = tuple(result.astype(result.dtype.name) for result in results), case.expected
-    if case.function.__name__ in SUMS_IN_ANY_ORDER:
+    if case.operator.any_order:
         results, expected = finite_or_nan(results), finite_or_nan(expected)
-    assert_close(results, expected, value_type(case))
+    # Results take the type of the first values among the inputs.
+    assert_close(results, expected, next((array.dtype.name for array in case.arrays("f").values()), None))
 
 
 @seeded(300)
@@ -123,14 +116,15 @@ def test_any_call_matches_numpy_or_is_refused(data):
     names = draw(st.lists(st.sampled_from(list(valid.arguments)), min_size=1, max_size=2, unique=True))
     changes = {name: mutated(draw, valid.arguments[name]) for name in names}
     note(f"{valid.function.__name__}: {changes}")
-    case, extra = Case(valid.function, valid.arguments | changes), {}
+    case, extra = valid.given(**changes), {}
     arguments = {name: laid_out(draw, value) if draw(st.booleans()) else value for name, value in changes.items()}
     if case.takes_out and draw(st.booleans()):
         extra["out"] = pick(draw, [np.copy, *LAYOUTS])(np.full_like(valid.run()[0], 77))
 
+    threads = lw.info()["threads"]
+    lw.set_num_threads(1)  # The cap leaves no room for the stacks of more.
     try:
-        # One thread, since the cap leaves no room for the stacks of more.
-        with capped(32), using_threads(1):
+        with capped(32):
             results = case.run(**arguments, **extra)
     except (TypeError, ValueError, MemoryError) as error:
         event(type(error).__name__)
@@ -139,6 +133,8 @@ def test_any_call_matches_numpy_or_is_refused(data):
     else:
         event("accepted")
         assert_right(case, results)
+    finally:
+        lw.set_num_threads(threads)
 
 
 @seeded(30)
@@ -146,7 +142,7 @@ def test_any_call_matches_numpy_or_is_refused(data):
 def test_integer_ger_wraps_or_refuses_alpha(data, dtype, alpha):
     x, y = (data.draw(any_arrays(dtype, st.integers(0, 20))) for _ in range(2))
     arguments = {"x": x, "y": y, "a": data.draw(any_arrays(dtype, (len(x), len(y)))), "alpha": alpha}
-    case = Case(lw.ger, {name: laid_out(data.draw, value) for name, value in arguments.items()})
+    case = Case(ger, {name: laid_out(data.draw, value) for name, value in arguments.items()})
     if np.iinfo(dtype).min - 1 < alpha < np.iinfo(dtype).max + 1:
         assert_same(case.run(), [case.expected])
     else:

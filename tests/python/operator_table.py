@@ -1,0 +1,530 @@
+"""Every operator, said once. The NumPy, PyTorch and ONNX tests all read this table, which needs NumPy alone.
+
+An entry is a reference under `@operator`, and a function under `@cases` that draws valid arguments.
+"""
+
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import partial, wraps
+
+import numpy as np
+
+import lanewise as lw
+
+BOTH = (False, True)
+CASES = {}
+
+
+@dataclass(eq=False)
+class Operator:
+    # Plain NumPy, under the function's name and arguments. Values that take the inputs' type come out as float64.
+    reference: object
+    # By default, the function of `lanewise` that has the reference's name.
+    function: object = None
+    dtypes: tuple = ("float32", "float16", "bfloat16")
+    # For an index array, values that it may not be filled with.
+    outside: dict = field(default_factory=dict)
+    # The argument that may also be `out`.
+    in_place: str = ""
+    # Whether the order of its sums, which is free, decides between an infinity and NaN.
+    any_order: bool = False
+    # "function" if `lanewise.torch` has it, "operator" if only `torch.ops.lanewise` does, or None.
+    torch: str | None = "function"
+    # What PyTorch calls the function or an argument, if not the same.
+    renamed: dict = field(default_factory=dict)
+    # The arguments that get a gradient from the first result, and whether that has a derivative too.
+    gradients: tuple = ()
+    twice: bool = False
+    # The ONNX node and its inputs in order. The other arguments are attributes.
+    onnx: str | None = None
+
+    def __post_init__(self):
+        self.name = self.reference.__name__
+        self.function = self.function or getattr(lw, self.name)
+
+
+def operator(**facts):
+    return partial(Operator, **facts)
+
+
+def cases(prefix, **options):
+    """Adds a case for each combination of the options. The function takes a `Draw` of numpy_cases.py and those."""
+
+    def add(maker):
+        for values in itertools.product(*options.values()):
+            chosen = dict(zip(options, values, strict=True))
+            CASES[",".join([prefix, *(f"{key}={value}" for key, value in chosen.items())])] = partial(maker, **chosen)
+        return maker
+
+    return add
+
+
+def wide(array):
+    return np.asarray(array).astype(np.float64)
+
+
+def whole(array):
+    return np.asarray(array).astype(np.int64)
+
+
+# The rank-1 update
+
+
+@operator(in_place="a", gradients=("x", "y", "a"), twice=True, onnx="Ger x,y,a")
+def ger(x, y, a=None, alpha=1.0):
+    if x.dtype.kind == "i":
+        return (np.outer(whole(x), whole(y)) * int(alpha) + (0 if a is None else a)).astype(x.dtype.name)
+    return np.outer(wide(x), np.float32(float(alpha)) * wide(y)) + (0 if a is None else wide(a))
+
+
+@cases("ger", alpha=[1.0])
+@cases("ger", with_a=BOTH)
+def _(draw, with_a=False, alpha=-0.5):
+    x, y = draw.values(draw.rows), draw.values(draw.size(19))
+    return ger, {"x": x, "y": y, "a": draw.values(len(x), len(y)) if with_a else None, "alpha": alpha}
+
+
+# Graph softmax
+
+
+def _per_node(ufunc, start, values, index, ptr):
+    """Each edge's view of its node's total."""
+    ids = np.repeat(np.arange(len(ptr) - 1), np.diff(whole(ptr))) if index is None else whole(index)
+    nodes = np.unique(ids, return_inverse=True)[1]
+    totals = np.full(values.shape, start, np.float64)
+    ufunc.at(totals, nodes, values)
+    return totals[nodes]
+
+
+@operator(
+    outside={"index": (-1, 99), "ptr": (-1, 99)},
+    in_place="src",
+    renamed={"graph_softmax": "softmax"},
+    gradients=("src",),
+    twice=True,
+    onnx="GraphSoftmax src,index,ptr",
+)
+def graph_softmax(src, index=None, ptr=None, num_nodes=None):
+    exps = np.exp(wide(src) - _per_node(np.maximum, -np.inf, wide(src), index, ptr))
+    return exps / _per_node(np.add, 0, exps, index, ptr)
+
+
+@operator(outside={"index": (-1,), "ptr": (-1, 99)}, torch="operator", gradients=("grad_out", "output"))
+def graph_softmax_backward(grad_out, output, index=None, ptr=None, num_nodes=None):
+    return wide(output) * (grad_out - _per_node(np.add, 0, wide(output) * grad_out, index, ptr))
+
+
+@cases("softmax", by=("index", "ptr"), backward=BOTH)
+@cases("softmax", heads=((), (2, 4)))
+def _(draw, by="index", heads=None, backward=False):
+    nodes, shape = draw.size(6, 1) + 1, (draw.rows, *((draw.size(5),) if heads is None else heads))
+    src, index = draw.values(*shape), draw.integers(0, nodes - 1, draw.rows)
+    groups = {"index": index}
+    if by == "ptr":
+        groups = {"ptr": np.searchsorted(np.sort(index), np.arange(nodes + 1)).astype(np.int32)}
+    if not backward:
+        return graph_softmax, {"src": src, **groups, "num_nodes": nodes}
+    output = draw.cast(graph_softmax.reference(src, **groups))
+    return graph_softmax_backward, {"grad_out": draw.values(*shape), "output": output, **groups}
+
+
+# Dynamic scatter
+
+_COORS, _GROUPING = {"coors": (2**32 + 1,)}, {"prefix_sum": (-1, 99), "argsort": (-1, 0)}
+
+
+@operator(outside=_COORS, onnx="GroupPoints coors")
+def group_points(coors):
+    coors = whole(coors)
+    kept = (coors >= 0).all(1)
+    voxel_coors = np.array(sorted(set(map(tuple, coors[kept]))), np.int64).reshape(-1, coors.shape[1])
+    groups = [np.flatnonzero(~kept), *(np.flatnonzero((coors == voxel).all(1)) for voxel in voxel_coors)]
+    assert voxel_coors.max(initial=0) < 2**31
+    return tuple(a.astype(np.int32) for a in (np.cumsum([*map(len, groups)])[:-1], np.concatenate(groups), voxel_coors))
+
+
+def _groups(prefix_sum, argsort):
+    """The voxels that are not empty, with their rows."""
+    assert sorted(argsort) == list(range(len(argsort)))
+    assert (np.diff([0, *whole(prefix_sum), len(argsort)]) >= 0).all()
+    return [(voxel, rows) for voxel, rows in enumerate(np.split(whole(argsort), whole(prefix_sum))[1:]) if len(rows)]
+
+
+@operator(outside=_GROUPING, gradients=("feats",), onnx="DynamicScatter feats,prefix_sum,argsort")
+def reduce_groups(feats, prefix_sum, argsort, reduce="max", return_mask=False):
+    channels = feats.shape[1]
+    out, winners = np.zeros((len(prefix_sum), channels)), np.zeros(feats.shape, bool)
+    for voxel, rows in _groups(prefix_sum, argsort):
+        out[voxel] = getattr(np, reduce)(wide(feats[rows]), 0)
+        winners[rows[wide(feats[rows]).argmax(0)], np.arange(channels)] = True
+    return (out, np.packbits(winners, axis=1, bitorder="little")) if return_mask else out
+
+
+_with_mask = replace(reduce_groups, torch="operator")
+
+
+@operator(outside=_GROUPING, torch="operator")
+def reduce_groups_backward(grad_out, prefix_sum, argsort, reduce="max", compare_mask=None):
+    channels = grad_out.shape[1]
+    grad = np.zeros((len(argsort), channels))
+    for voxel, rows in _groups(prefix_sum, argsort):
+        grad[rows] = wide(grad_out[voxel]) / (len(rows) if reduce == "mean" else 1)
+    if reduce == "max":
+        grad[np.unpackbits(compare_mask, axis=1, bitorder="little")[:, :channels] == 0] = 0
+    return grad
+
+
+@operator(outside=_COORS, renamed={"reduce": "reduce_type"}, gradients=("feats",))
+def dynamic_scatter(feats, coors, reduce="max"):
+    prefix_sum, argsort, voxel_coors = group_points.reference(coors)
+    return reduce_groups.reference(feats, prefix_sum, argsort, reduce), voxel_coors
+
+
+@cases("scatter", step=("group", "mask"))
+@cases("scatter", step=("both", "reduce", "backward"), reduce=("max", "sum", "mean"))
+def _(draw, step, reduce="max"):
+    feats, coors = draw.values(draw.rows, draw.size(11)), draw.integers(-1, 3, draw.rows, draw.size(2, 1, 4))
+    prefix_sum, argsort, _ = group_points.reference(coors)
+    grouping = {"prefix_sum": prefix_sum, "argsort": argsort, "reduce": reduce}
+    if step == "backward":
+        mask = reduce_groups.reference(feats, **grouping, return_mask=True)[1] if reduce == "max" else None
+        grad = draw.values(len(prefix_sum), feats.shape[1])
+        return reduce_groups_backward, {"grad_out": grad, **grouping, "compare_mask": mask}
+    return {
+        "group": (group_points, {"coors": coors}),
+        "both": (dynamic_scatter, {"feats": feats, "coors": coors, "reduce": reduce}),
+        "reduce": (reduce_groups, {"feats": feats, **grouping}),
+        "mask": (_with_mask, {"feats": feats, **grouping, "return_mask": True}),
+    }[step]
+
+
+# Deformable aggregation
+
+_MAPS = {"spatial_shape": (99,), "scale_start_index": (-1, 999)}
+
+
+def _corners(spatial_shape, scale_start_index, sampling_location):
+    """For each corner inside a map: the place of its weights, its pixel, its share, and the share's slopes."""
+    shapes, starts = whole(spatial_shape), whole(scale_start_index)
+    for sample in map(tuple, np.argwhere(((sampling_location > 0) & (sampling_location < 1)).all(-1))):
+        camera = sample[-1]
+        for level, (height, width) in enumerate(shapes[camera]):
+            u, v = wide(sampling_location[sample] * np.float32([width, height]) - np.float32(0.5))
+            for down, right in np.ndindex(2, 2):
+                row, col = int(np.floor(v)) + down, int(np.floor(u)) + right
+                if 0 <= row < height and 0 <= col < width:
+                    along_x, along_y = 1 - abs(u - col), 1 - abs(v - row)
+                    slopes = np.array([(2 * right - 1) * width * along_y, (2 * down - 1) * height * along_x])
+                    pixel = sample[0], starts[camera, level] + row * width + col
+                    yield (*sample, level), pixel, along_x * along_y, slopes
+
+
+@operator(
+    outside=_MAPS,
+    any_order=True,
+    renamed={"features": "mc_ms_feat"},
+    gradients=("features", "sampling_location", "weights"),
+    onnx="DeformableAggregation features,spatial_shape,scale_start_index,sampling_location,weights",
+)
+def deformable_aggregation(features, spatial_shape, scale_start_index, sampling_location, weights):
+    channels, groups = features.shape[-1], weights.shape[-1]
+    out = np.zeros((*weights.shape[:2], channels))
+    for place, pixel, share, _ in _corners(spatial_shape, scale_start_index, sampling_location):
+        out[place[:2]] += share * np.repeat(wide(weights[place]), channels // max(groups, 1)) * features[pixel]
+    return out
+
+
+@operator(outside=_MAPS, any_order=True, torch="operator")
+def deformable_aggregation_backward(grad_out, features, spatial_shape, scale_start_index, sampling_location, weights):
+    groups = weights.shape[-1]
+    width = features.shape[-1] // max(groups, 1)
+    grad_features, grad_location, grad_weights = (np.zeros(a.shape) for a in (features, sampling_location, weights))
+    for place, pixel, share, slopes in _corners(spatial_shape, scale_start_index, sampling_location):
+        grad, weight = wide(grad_out[place[:2]]), np.repeat(wide(weights[place]), width)
+        grad_features[pixel] += share * weight * grad
+        grad_weights[place] += share * (grad * features[pixel]).reshape(groups, width).sum(1)
+        grad_location[place[:-1]] += slopes * (grad * features[pixel] * weight).sum()
+    # The last two may be float32 beside float16 features.
+    sides = ((grad_location, sampling_location), (grad_weights, weights))
+    return grad_features, *(g if a.itemsize == features.itemsize else g.astype(np.float32) for g, a in sides)
+
+
+@cases("aggregation", float32_location=[True])
+@cases("aggregation", backward=BOTH)
+def _(draw, backward=False, float32_location=False):
+    batch, points, cameras, levels = (draw.size(2, 0, 2) for _ in range(4))
+    anchors, groups = draw.rows // 8, draw.size(3, 1, 4)
+    channels = groups * draw.size(4, 0, 17)
+    shapes = draw.integers(1, 6, cameras, levels, 2)
+    areas = shapes.prod(-1, dtype=np.int32)
+    features = draw.values(batch, areas.sum(), channels)
+    location = draw.rng.uniform(-0.1, 1.1, (batch, anchors, points, cameras, 2))
+    arguments = {
+        "features": features,
+        "spatial_shape": shapes,
+        "scale_start_index": areas.cumsum(dtype=np.int32).reshape(areas.shape) - areas,
+        "sampling_location": location.astype(np.float32) if float32_location else draw.cast(location),
+        "weights": draw.values(batch, anchors, points, cameras, levels, groups),
+    }
+    if backward:
+        return deformable_aggregation_backward, {"grad_out": draw.values(batch, anchors, channels), **arguments}
+    return deformable_aggregation, arguments
+
+
+# Kernel maps. PyTorch and ONNX build one for each case that takes an `m`.
+
+KINDS = ("subm", "regular", "transposed")
+_SITES = {"indices": (-1, 99, 2**32)}
+
+
+@wraps(lw.conv_map)
+def _map_as_arrays(**arguments):
+    m = lw.conv_map(**arguments)
+    assert (m.num_outputs, m.num_pairs) == (len(m.out_indices), len(m.pairs()[0]))
+    return np.array(m.out_shape), m.out_indices, *m.pairs()
+
+
+@operator(function=_map_as_arrays, outside=_SITES, torch=None)
+def conv_map(
+    indices,
+    spatial_shape,
+    kernel_size,
+    stride=1,
+    padding=0,
+    dilation=1,
+    subm=False,
+    transposed=False,
+    output_padding=0,
+    batch_size=None,
+):
+    """A map's `out_shape` and `out_indices`, and both results of its `pairs()`."""
+    indices, grid = whole(indices), whole(spatial_shape)
+    assert (indices >= 0).all()
+    assert (indices < [2**31 if batch_size is None else batch_size, *grid]).all()
+    kernel = np.broadcast_to(whole(kernel_size), grid.shape)
+    reach = (kernel - 1) * whole(dilation)
+    stride, padding = (1, reach // 2) if subm else (whole(stride), whole(padding))
+    shape = (grid + 2 * padding - reach - 1) // stride + 1
+    if transposed:
+        shape = (grid - 1) * stride - 2 * padding + reach + 1 + whole(output_padding)
+
+    shifts = np.indices(kernel).reshape(len(grid), -1, 1).transpose(1, 2, 0) * whole(dilation) - padding
+    places, rest = indices[:, 1:] * stride + shifts, 0
+    if not transposed:
+        places, rest = np.divmod(indices[:, 1:] - shifts, stride)
+    found = defaultdict(list)
+    for tap, row in np.argwhere(((rest == 0) & (places >= 0) & (places < shape)).all(-1)).tolist():
+        found[(indices[row, 0], *places[tap, row])].append((tap, row))
+
+    sites = list(map(tuple, indices)) if subm else sorted(found)
+    pairs = []
+    for out, site in enumerate(sites):
+        inputs = found[site]
+        if subm:  # The first row stands for a repeated site, but each row is its own centre.
+            inputs = sorted({**dict(inputs[::-1]), len(shifts) // 2: out}.items())
+        pairs += [(row, out * len(shifts) + tap) for tap, row in inputs]
+    return shape, np.array(sites, np.int32).reshape(-1, 1 + len(grid)), *np.array(pairs, np.int32).reshape(-1, 2).T
+
+
+@cases("kernel_map", kind=KINDS)
+def _(draw, kind):
+    return conv_map, draw.layer(kind)
+
+
+# Sparse convolution
+
+
+def _pairs(m, inverse=False):
+    """The number of outputs, and each (output row, tap, input row). The map itself is checked against conv_map."""
+    inputs, places = m.pairs()
+    outputs, taps = np.divmod(places, np.prod(m.kernel_size))
+    if inverse:
+        return m.num_inputs, zip(inputs, taps, outputs, strict=True)
+    return m.num_outputs, zip(outputs, taps, inputs, strict=True)
+
+
+def _taps(weight):
+    return wide(weight).reshape(len(weight), np.prod(weight.shape[1:-1]), weight.shape[-1])
+
+
+@operator(
+    in_place="residual",
+    torch="operator",
+    gradients=("features", "weight", "scale", "bias", "residual"),
+    onnx="SparseConv features,weight,m,scale,bias,residual",
+)
+def sparse_conv(features, weight, m, bias=None, scale=None, residual=None, relu=False, inverse=False):
+    (rows, pairs), taps = _pairs(m, inverse), _taps(weight)
+    out = np.zeros((rows, len(weight)))
+    for row, tap, source in pairs:
+        out[row] += (taps[:, tap] * features[source]).sum(1)
+    out = out * (1 if scale is None else scale) + sum(wide(term) for term in (bias, residual) if term is not None)
+    return np.maximum(out, 0) if relu else out
+
+
+@wraps(lw.sparse_conv)
+def _pack_and_run(weight, **arguments):
+    return lw.sparse_conv(weight=lw.pack_weight(weight), **arguments)
+
+
+_packed = replace(sparse_conv, function=_pack_and_run, torch=None, onnx=None)
+
+
+@operator(torch="operator")
+def sparse_conv_backward(grad_out, features, weight, m, inverse=False):
+    grad_out, taps = wide(grad_out), _taps(weight)
+    grad_features, grad_taps = np.zeros(features.shape), np.zeros(taps.shape)
+    for row, tap, source in _pairs(m, inverse)[1]:
+        grad_features[source] += (grad_out[row, :, None] * taps[:, tap]).sum(0)
+        grad_taps[:, tap] += np.outer(grad_out[row], features[source])
+    return grad_features, grad_taps.reshape(weight.shape), grad_out.sum(0).astype(np.float32)
+
+
+@cases("conv", kind=["regular"], step=("plain", "bias", "residual", "backward"), inverse=[True])
+@cases("conv", kind=KINDS, step=("fused", "packed", "backward"))
+def _(draw, kind, step, inverse=False):
+    m, narrow, broad = draw.map(kind), draw.size(5, 0, 9), draw.size(7)
+    inputs, outputs = (m.num_outputs, m.num_inputs) if inverse else (m.num_inputs, m.num_outputs)
+    weight, grad = draw.values(broad, *m.kernel_size, narrow), draw.values(outputs, broad)
+    arguments = {"features": draw.values(inputs, narrow), "weight": weight, "m": m, "inverse": inverse}
+    if step == "backward":
+        return sparse_conv_backward, {"grad_out": grad, **arguments}
+    scale, bias = draw.values(2, broad)
+    if step == "packed":  # Only NumPy takes a scale and a bias that are not float32.
+        return _packed, {**arguments, "scale": scale, "bias": bias}
+    terms = {"scale": scale.astype(np.float32), "bias": bias.astype(np.float32), "residual": grad, "relu": True}
+    return sparse_conv, arguments | {name: term for name, term in terms.items() if step in (name, "fused")}
+
+
+# Sparse max pooling
+
+
+def _winners(features, m):
+    """For each output and channel, the first input that holds the maximum."""
+    sources = [[] for _ in range(m.num_outputs)]
+    for row, _, source in _pairs(m)[1]:
+        sources[row].append(source)
+    rows = [np.take(rows, wide(features[rows]).argmax(0)) for rows in sources]
+    return whole(rows).reshape(m.num_outputs, features.shape[1]), np.arange(features.shape[1])
+
+
+@operator(torch="operator", gradients=("features",), onnx="SparseMaxPool features,m")
+def sparse_max_pool(features, m):
+    return wide(features[_winners(features, m)])
+
+
+@operator(torch="operator")
+def sparse_max_pool_backward(grad_out, features, m):
+    grad = np.zeros(features.shape)
+    np.add.at(grad, _winners(features, m), wide(grad_out))
+    return grad
+
+
+@cases("pool", backward=BOTH)
+def _(draw, backward):
+    m, channels = draw.map("regular"), draw.size(9)
+    arguments = {"features": draw.values(draw.rows, channels), "m": m}
+    if backward:
+        return sparse_max_pool_backward, {"grad_out": draw.values(m.num_outputs, channels), **arguments}
+    return sparse_max_pool, arguments
+
+
+# The gradient of a submanifold convolution, as columns
+
+
+@operator(
+    outside={"outidx_offset": (-1, 99), "valid_indices": (-1, 9999)},
+    onnx="SubmConvGradIm2col outidx_offset,valid_indices,grad_out",
+)
+def subm_conv_grad_im2col(outidx_offset, valid_indices, grad_out, kernel_size):
+    taps = int(np.prod(kernel_size) if np.ndim(kernel_size) else kernel_size**3)
+    out = np.zeros((len(grad_out), taps, grad_out.shape[1]), np.float32)
+    for row, place in zip(whole(outidx_offset), whole(valid_indices), strict=True):
+        assert min(row, place) >= 0
+        out[row, place % taps] = grad_out[place // taps]
+    return wide(out)
+
+
+@cases("im2col")
+def _(draw):
+    m = draw.map("subm")
+    lists = dict(zip(("outidx_offset", "valid_indices"), m.pairs(), strict=True))
+    grad = draw.values(draw.rows, draw.size(6))
+    return subm_conv_grad_im2col, {**lists, "grad_out": grad, "kernel_size": m.kernel_size}
+
+
+# Sparse rows into a dense grid
+
+
+def _first_rows(indices):
+    """The first row at each site, and those sites."""
+    assert (whole(indices) >= 0).all()
+    sites, rows = np.unique(whole(indices), axis=0, return_index=True)
+    return rows, tuple(sites.T)
+
+
+@operator(outside=_SITES, torch="operator", gradients=("features",), onnx="ToDense features,indices")
+def to_dense(features, indices, spatial_shape, batch_size, channels_first=True):
+    rows, sites = _first_rows(indices)
+    out = np.zeros((int(batch_size), *whole(spatial_shape), features.shape[1]))
+    out[sites] = features[rows]
+    return np.moveaxis(out, -1, 1) if channels_first else out
+
+
+@operator(outside=_SITES, torch="operator")
+def to_dense_backward(grad_out, indices, channels_first=True):
+    rows, sites = _first_rows(indices)
+    grad_out = np.moveaxis(grad_out, 1, -1) if channels_first else grad_out
+    grad = np.zeros((len(indices), grad_out.shape[-1]))
+    grad[rows] = grad_out[sites]
+    return grad
+
+
+@cases("dense", channels_first=BOTH, backward=BOTH)
+def _(draw, channels_first, backward):
+    grid, channels = draw.grid(), draw.size(3, 0, 20)
+    arguments = {"indices": draw.sites(grid), "channels_first": channels_first}
+    if backward:
+        grad = draw.values(2, channels, *grid) if channels_first else draw.values(2, *grid, channels)
+        return to_dense_backward, {"grad_out": grad, **arguments}
+    features = draw.values(draw.rows, channels)
+    return to_dense, {"features": features, "spatial_shape": grid, "batch_size": 2, **arguments}
+
+
+# Voxelization
+
+
+@operator(onnx="DynamicVoxelize points")
+def dynamic_voxelize(points, voxel_size, point_range):
+    size, (low, high) = np.float32(voxel_size), np.float32(point_range).reshape(2, 3)
+    cells = np.floor((points[:, :3].astype(np.float32) - low) / size)
+    kept = ((cells >= 0) & (cells < np.floor(wide((high - low) / size) + 0.5))).all(1)
+    return np.where(kept[:, None], cells[:, ::-1], -1).astype(np.int32)
+
+
+@operator(onnx="Voxelize points")
+def voxelize(points, voxel_size, point_range, max_points, max_voxels, mean=False):
+    members = defaultdict(list)
+    for cell, point in zip(dynamic_voxelize.reference(points, voxel_size, point_range), wide(points), strict=True):
+        if cell[0] >= 0:
+            members[tuple(cell)].append(point)
+    opened = list(members)[:max_voxels]
+    room = min(max_points, len(points)) if mean else max_points
+    voxels, counts = np.zeros((len(opened), int(room), points.shape[1])), np.zeros(len(opened), np.int32)
+    for voxel, cell in enumerate(opened):
+        counts[voxel] = count = min(len(members[cell]), max_points)
+        voxels[voxel, :count] = np.array(members[cell])[:count]
+    if mean:
+        voxels = voxels.sum(1) / np.maximum(counts, 1)[:, None]
+    return voxels, np.array(opened, np.int32).reshape(-1, 3), counts
+
+
+@cases("voxelize", step=("dynamic", "padded", "mean"))
+def _(draw, step):
+    points = draw.values(draw.rows, draw.size(4, 3, 20))
+    arguments = {"points": points, "voxel_size": (0.75, 1.0, 2.0), "point_range": (-1.5, -1.0, -2.0, 1.5, 2.0, 2.0)}
+    if step == "dynamic":
+        return dynamic_voxelize, arguments
+    arguments.update(max_points=draw.size(2, 0, 5), max_voxels=draw.size(9, 0, 30), mean=step == "mean")
+    return voxelize, arguments
