@@ -19,6 +19,7 @@ class Case:
     arguments: dict
     # The arguments of conv_map that made the argument `m`.
     layer: dict | None = None
+    dtype: str = "float32"
 
     @property
     def function(self):
@@ -37,6 +38,23 @@ class Case:
         with np.errstate(all="ignore"):
             return self.operator.reference(**self.arguments)
 
+    def gradients(self, grad):
+        """Those of the arguments that have one, given the first result's."""
+        gradients = self.operator.derivative(grad, **self.arguments) if self.operator.derivative else {}
+        return {name: gradients[name] for name in self.arrays("f") if name in gradients}
+
+    def slope(self, function, direction):
+        """How `function(case)` changes as the arguments move in a direction, by central differences in float64."""
+        ahead, behind = (
+            function(self.given(**{name: self.arguments[name] + step * way for name, way in direction.items()}))
+            for step in (1e-6, -1e-6)
+        )
+        return (ahead - behind) / 2e-6
+
+    @property
+    def differentiable(self):
+        return list(self.gradients(np.ones(as_tuple(self.expected)[0].shape)))
+
     def given(self, **changes):
         return replace(self, arguments=self.arguments | changes)
 
@@ -49,7 +67,9 @@ class Case:
     def outside(self):
         """Each index array's name, with what it may not hold."""
         for name, array in self.arrays("i").items():
-            yield from ((name, np.full(array.shape, value)) for value in self.operator.outside.get(name, ()))
+            for value in self.operator.outside.get(name, ()):
+                if (array != value).any():
+                    yield name, np.full(array.shape, value)
 
 
 class Draw:
@@ -96,7 +116,8 @@ class Draw:
             least = 2 * np.array(geometry["padding"]) if kind == "transposed" else (np.array(kernel) - 1) * dilation
             grid = tuple(np.maximum(grid, least + 1).tolist())
         if kind == "transposed":
-            geometry.update(transposed=True, output_padding=self.axes((1, 0, 1), ndim, 0, 1))
+            stride, output_padding = self.axes((2, 1, 2), ndim, 1, 3), self.axes((1, 0, 1), ndim, 0, 1)
+            geometry.update(transposed=True, stride=stride, output_padding=output_padding)
         geometry.update(spatial_shape=grid, kernel_size=kernel, dilation=dilation)
         return {"indices": self.sites(grid), **geometry, "batch_size": 2}
 
@@ -105,9 +126,9 @@ class Draw:
         return lw.conv_map(**self.last_layer)
 
 
-def make(name, rows=41, dtype="float32", seed=0, choose=None):
-    draw = Draw(rows, dtype, seed, choose)
-    return Case(*CASES[name](draw), draw.last_layer)
+def make(name, rows=41, dtype="float32", seed=0, choose=None, source=Draw):
+    draw = source(rows, dtype, seed, choose)
+    return Case(*CASES[name](draw), draw.last_layer, dtype)
 
 
 OPERATORS = {name: make(name, 0).operator for name in CASES}

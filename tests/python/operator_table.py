@@ -1,6 +1,7 @@
 """Every operator, said once. The NumPy, PyTorch and ONNX tests all read this table, which needs NumPy alone.
 
-An entry is a reference under `@operator`, and a function under `@cases` that draws valid arguments.
+An entry is a reference under `@operator`, a function under `@cases` that draws valid arguments, and one under
+`@NAME.gradients` if PyTorch differentiates it.
 """
 
 import itertools
@@ -33,8 +34,10 @@ class Operator:
     torch: str | None = "function"
     # What PyTorch calls the function or an argument, if not the same.
     renamed: dict = field(default_factory=dict)
-    # The arguments that get a gradient from the first result, and whether that has a derivative too.
-    gradients: tuple = ()
+    # The type of PyTorch's integer results, if not the reference's: a type's name, or an argument's.
+    index_type: str = ""
+    # From the first result's gradient and the arguments, a dict of their gradients. And whether those have one too.
+    derivative: object = None
     twice: bool = False
     # The ONNX node and its inputs in order. The other arguments are attributes.
     onnx: str | None = None
@@ -42,6 +45,9 @@ class Operator:
     def __post_init__(self):
         self.name = self.reference.__name__
         self.function = self.function or getattr(lw, self.name)
+
+    def gradients(self, derivative):
+        self.derivative = derivative
 
 
 def operator(**facts):
@@ -71,11 +77,16 @@ def whole(array):
 # The rank-1 update
 
 
-@operator(in_place="a", gradients=("x", "y", "a"), twice=True, onnx="Ger x,y,a")
+@operator(in_place="a", twice=True, onnx="Ger x,y,a")
 def ger(x, y, a=None, alpha=1.0):
     if x.dtype.kind == "i":
         return (np.outer(whole(x), whole(y)) * int(alpha) + (0 if a is None else a)).astype(x.dtype.name)
     return np.outer(wide(x), np.float32(float(alpha)) * wide(y)) + (0 if a is None else wide(a))
+
+
+@ger.gradients
+def _(grad, x, y, a, alpha):
+    return {"x": alpha * grad @ wide(y), "y": alpha * wide(x) @ grad, "a": grad}
 
 
 @cases("ger", alpha=[1.0])
@@ -101,7 +112,6 @@ def _per_node(ufunc, start, values, index, ptr):
     outside={"index": (-1, 99), "ptr": (-1, 99)},
     in_place="src",
     renamed={"graph_softmax": "softmax"},
-    gradients=("src",),
     twice=True,
     onnx="GraphSoftmax src,index,ptr",
 )
@@ -110,9 +120,20 @@ def graph_softmax(src, index=None, ptr=None, num_nodes=None):
     return exps / _per_node(np.add, 0, exps, index, ptr)
 
 
-@operator(outside={"index": (-1,), "ptr": (-1, 99)}, torch="operator", gradients=("grad_out", "output"))
+@operator(outside={"index": (-1,), "ptr": (-1, 99)}, torch="operator")
 def graph_softmax_backward(grad_out, output, index=None, ptr=None, num_nodes=None):
     return wide(output) * (grad_out - _per_node(np.add, 0, wide(output) * grad_out, index, ptr))
+
+
+@graph_softmax.gradients
+def _(grad, src, **groups):
+    return {"src": graph_softmax_backward.reference(grad, graph_softmax.reference(src, **groups), **groups)}
+
+
+@graph_softmax_backward.gradients
+def _(grad, grad_out, output, index=None, ptr=None):
+    mean, mean_out = (_per_node(np.add, 0, wide(output) * each, index, ptr) for each in (grad, grad_out))
+    return {"grad_out": output * (grad - mean), "output": grad * (grad_out - mean_out) - grad_out * mean}
 
 
 @cases("softmax", by=("index", "ptr"), backward=BOTH)
@@ -151,7 +172,7 @@ def _groups(prefix_sum, argsort):
     return [(voxel, rows) for voxel, rows in enumerate(np.split(whole(argsort), whole(prefix_sum))[1:]) if len(rows)]
 
 
-@operator(outside=_GROUPING, gradients=("feats",), onnx="DynamicScatter feats,prefix_sum,argsort")
+@operator(outside=_GROUPING, onnx="DynamicScatter feats,prefix_sum,argsort")
 def reduce_groups(feats, prefix_sum, argsort, reduce="max", return_mask=False):
     channels = feats.shape[1]
     out, winners = np.zeros((len(prefix_sum), channels)), np.zeros(feats.shape, bool)
@@ -159,6 +180,12 @@ def reduce_groups(feats, prefix_sum, argsort, reduce="max", return_mask=False):
         out[voxel] = getattr(np, reduce)(wide(feats[rows]), 0)
         winners[rows[wide(feats[rows]).argmax(0)], np.arange(channels)] = True
     return (out, np.packbits(winners, axis=1, bitorder="little")) if return_mask else out
+
+
+@reduce_groups.gradients
+def _(grad, feats, prefix_sum, argsort, reduce, return_mask=False):
+    mask = reduce_groups.reference(feats, prefix_sum, argsort, return_mask=True)[1]
+    return {"feats": reduce_groups_backward.reference(grad, prefix_sum, argsort, reduce, mask)}
 
 
 _with_mask = replace(reduce_groups, torch="operator")
@@ -175,10 +202,15 @@ def reduce_groups_backward(grad_out, prefix_sum, argsort, reduce="max", compare_
     return grad
 
 
-@operator(outside=_COORS, renamed={"reduce": "reduce_type"}, gradients=("feats",))
+@operator(outside=_COORS, renamed={"reduce": "reduce_type"}, index_type="coors")
 def dynamic_scatter(feats, coors, reduce="max"):
     prefix_sum, argsort, voxel_coors = group_points.reference(coors)
     return reduce_groups.reference(feats, prefix_sum, argsort, reduce), voxel_coors
+
+
+@dynamic_scatter.gradients
+def _(grad, feats, coors, reduce):
+    return reduce_groups.derivative(grad, feats, *group_points.reference(coors)[:2], reduce)
 
 
 @cases("scatter", step=("group", "mask"))
@@ -224,7 +256,6 @@ def _corners(spatial_shape, scale_start_index, sampling_location):
     outside=_MAPS,
     any_order=True,
     renamed={"features": "mc_ms_feat"},
-    gradients=("features", "sampling_location", "weights"),
     onnx="DeformableAggregation features,spatial_shape,scale_start_index,sampling_location,weights",
 )
 def deformable_aggregation(features, spatial_shape, scale_start_index, sampling_location, weights):
@@ -250,11 +281,17 @@ def deformable_aggregation_backward(grad_out, features, spatial_shape, scale_sta
     return grad_features, *(g if a.itemsize == features.itemsize else g.astype(np.float32) for g, a in sides)
 
 
+@deformable_aggregation.gradients
+def _(grad, **arguments):
+    gradients = deformable_aggregation_backward.reference(grad, **arguments)
+    return dict(zip(("features", "sampling_location", "weights"), gradients, strict=True))
+
+
 @cases("aggregation", float32_location=[True])
 @cases("aggregation", backward=BOTH)
 def _(draw, backward=False, float32_location=False):
     batch, points, cameras, levels = (draw.size(2, 0, 2) for _ in range(4))
-    anchors, groups = draw.rows // 8, draw.size(3, 1, 4)
+    anchors, groups = (draw.rows + 7) // 8, draw.size(3, 1, 4)
     channels = groups * draw.size(4, 0, 17)
     shapes = draw.integers(1, 6, cameras, levels, 2)
     areas = shapes.prod(-1, dtype=np.int32)
@@ -348,12 +385,7 @@ def _taps(weight):
     return wide(weight).reshape(len(weight), np.prod(weight.shape[1:-1]), weight.shape[-1])
 
 
-@operator(
-    in_place="residual",
-    torch="operator",
-    gradients=("features", "weight", "scale", "bias", "residual"),
-    onnx="SparseConv features,weight,m,scale,bias,residual",
-)
+@operator(in_place="residual", torch="operator", onnx="SparseConv features,weight,m,scale,bias,residual")
 def sparse_conv(features, weight, m, bias=None, scale=None, residual=None, relu=False, inverse=False):
     (rows, pairs), taps = _pairs(m, inverse), _taps(weight)
     out = np.zeros((rows, len(weight)))
@@ -379,6 +411,15 @@ def sparse_conv_backward(grad_out, features, weight, m, inverse=False):
         grad_features[source] += (grad_out[row, :, None] * taps[:, tap]).sum(0)
         grad_taps[:, tap] += np.outer(grad_out[row], features[source])
     return grad_features, grad_taps.reshape(weight.shape), grad_out.sum(0).astype(np.float32)
+
+
+@sparse_conv.gradients
+def _(grad, features, weight, m, inverse, **epilogue):
+    if epilogue.get("relu"):
+        grad = grad * (sparse_conv.reference(features, weight, m, inverse=inverse, **epilogue) > 0)
+    inputs = sparse_conv_backward.reference(grad * epilogue.get("scale", 1), features, weight, m, inverse)
+    scale = (grad * sparse_conv.reference(features, weight, m, inverse=inverse)).sum(0)
+    return {"features": inputs[0], "weight": inputs[1], "scale": scale, "bias": grad.sum(0), "residual": grad}
 
 
 @cases("conv", kind=["regular"], step=("plain", "bias", "residual", "backward"), inverse=[True])
@@ -409,7 +450,7 @@ def _winners(features, m):
     return whole(rows).reshape(m.num_outputs, features.shape[1]), np.arange(features.shape[1])
 
 
-@operator(torch="operator", gradients=("features",), onnx="SparseMaxPool features,m")
+@operator(torch="operator", onnx="SparseMaxPool features,m")
 def sparse_max_pool(features, m):
     return wide(features[_winners(features, m)])
 
@@ -419,6 +460,11 @@ def sparse_max_pool_backward(grad_out, features, m):
     grad = np.zeros(features.shape)
     np.add.at(grad, _winners(features, m), wide(grad_out))
     return grad
+
+
+@sparse_max_pool.gradients
+def _(grad, features, m):
+    return {"features": sparse_max_pool_backward.reference(grad, features, m)}
 
 
 @cases("pool", backward=BOTH)
@@ -464,7 +510,7 @@ def _first_rows(indices):
     return rows, tuple(sites.T)
 
 
-@operator(outside=_SITES, torch="operator", gradients=("features",), onnx="ToDense features,indices")
+@operator(outside=_SITES, torch="operator", onnx="ToDense features,indices")
 def to_dense(features, indices, spatial_shape, batch_size, channels_first=True):
     rows, sites = _first_rows(indices)
     out = np.zeros((int(batch_size), *whole(spatial_shape), features.shape[1]))
@@ -479,6 +525,11 @@ def to_dense_backward(grad_out, indices, channels_first=True):
     grad = np.zeros((len(indices), grad_out.shape[-1]))
     grad[rows] = grad_out[sites]
     return grad
+
+
+@to_dense.gradients
+def _(grad, indices, channels_first, **_rest):
+    return {"features": to_dense_backward.reference(grad, indices, channels_first)}
 
 
 @cases("dense", channels_first=BOTH, backward=BOTH)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy_cases import CASES, assert_close, make, typed
+from numpy_cases import CASES, as_tuple, assert_close, having, make, typed
 from operator_table import KINDS
 
 import lanewise as lw
@@ -27,6 +27,18 @@ def test_matches_numpy(name, dtype, isa):
 def test_empty_and_single_inputs(name, rows):
     case = make(name, rows)
     assert_close(case.run(), case.expected, np.float32)
+
+
+@pytest.mark.parametrize("name", having("derivative"))
+def test_the_tables_gradients_are_the_slopes_of_its_references(name):
+    case, normal = make(name), np.random.default_rng(1).standard_normal
+    grad = normal(as_tuple(case.expected)[0].shape)
+    gradients = case.gradients(grad)
+    assert gradients
+    for argument, gradient in gradients.items():
+        way = normal(gradient.shape)
+        slope = case.slope(lambda moved: as_tuple(moved.expected)[0], {argument: way})
+        assert np.vdot(gradient, way) == pytest.approx(np.vdot(grad, slope), rel=1e-4), argument
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int16])

@@ -6,10 +6,10 @@ from hypothesis import event, given, note
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays as any_arrays
 from memory import capped
-from numpy_cases import CASES, Case, as_tuple, assert_close, assert_same, make, typed
+from numpy_cases import CASES, Case, as_tuple, assert_close, assert_same
 from numpy_layouts import LAYOUTS, read_only
 from operator_table import ger
-from properties import seeded
+from properties import any_case, pick, seeded
 
 import lanewise as lw
 
@@ -21,14 +21,8 @@ INDEX_TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"]
 DTYPES = ["f2", "f4", "f8", *INDEX_TYPES, "?", "c8", "O", "U1", "M8[s]"]
 
 
-def pick(draw, options):
-    return draw(st.sampled_from(list(options)))
-
-
 def valid_case(draw):
-    name, dtype = pick(draw, typed(CASES, but=["bfloat16"]))
-    rows, seed = draw(st.integers(0, 24)), draw(st.integers(0, 2**16))
-    return make(name, rows, dtype, seed, lambda low, high: draw(st.integers(low, high)))
+    return any_case(draw, CASES, but=["bfloat16"])
 
 
 def laid_out(draw, value):

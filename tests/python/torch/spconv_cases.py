@@ -21,6 +21,12 @@ def sparse(rows=60, channels=4, shape=SHAPE, seed=0):
     return spconv.SparseConvTensor(*voxels(rows, channels, shape, seed), shape, 2)
 
 
+def densified(features, indices, shape, batch_size=2):
+    """`dense()` in plain PyTorch."""
+    grid = features.new_zeros(batch_size, *shape, features.shape[1])
+    return grid.index_put(tuple(indices.long().T), features).movedim(-1, 1)
+
+
 def norm(channels):
     module = nn.BatchNorm1d(channels)
     for value in (module.weight, module.bias, module.running_mean, module.running_var):

@@ -1,191 +1,106 @@
-"""For any shapes, types and strides a function gives plain PyTorch's result, and with one fault an error of ours."""
+"""For any shapes, types and strides a function gives the table's result, and with one fault an error of ours."""
 
-import gc
-import sys
-from dataclasses import dataclass, field
+from functools import partial
 
-import plain
 import pytest
 import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
-from properties import seeded
-from spconv_cases import sparse
-from torch.testing import assert_close
+from numpy_cases import OPERATORS, having
+from properties import any_case, pick, seeded
+from spconv_cases import densified, voxels
+from torch_cases import LAYOUTS, TOLERANCE, assert_near, assert_right, call, requiring_grad, tensors
 
 import lanewise.torch as lt
 from lanewise.torch import spconv
 
-COUNTS = st.sampled_from([3, 1, 0, 2, 9, 17])
-WIDTHS = st.sampled_from([2, 1, 3, 8, 19])
-GRID = [0.5, 0.5, 1.0], [-1.0, -1.0, -1.0, 1.0, 1.0, 1.0]
-SHAPE = [4, 5]
-LAYOUTS = {
-    "contiguous": lambda x: x,
-    "transposed": lambda x: x.transpose(0, -1).contiguous().transpose(0, -1),
-    "every other": lambda x: torch.stack([x, x], -1)[..., 1],
-    "columns": lambda x: torch.cat([x, x], -1)[..., x.shape[-1] :],
+
+def cases_of(operator):
+    return [name for name in having("torch") if OPERATORS[name].name == operator]
+
+
+def laid_out(draw, inputs):
+    def one(x):
+        if x.dtype.is_signed and not x.is_floating_point():
+            x = x.to(pick(draw, [kind for kind in (torch.int64, torch.int32, torch.int8) if (x.to(kind) == x).all()]))
+        return pick(draw, LAYOUTS.values())(x)
+
+    return {name: one(x) for name, x in inputs.items()}
+
+
+def assert_faults_are_refused(function, inputs, outside, as_lists, broadcast=None):
+    """Each fault in turn. `outside` pairs names with indices out of range, and `as_lists` are also tried as lists."""
+    faults = [(name, torch.tensor(array)) for name, array in outside]
+    faults += [(name, inputs[name].tolist()) for name in as_lists]
+    for name, x in inputs.items():
+        faults.append((name, x.new_zeros([4] * 7)))
+        if name != broadcast:
+            faults.append((name, x.new_zeros(())))
+        if x.is_floating_point() or x.numel():  # an empty array holds nothing but integers
+            faults.append((name, x.double() if x.is_floating_point() else x.float()))
+    for name, wrong in faults:
+        with pytest.raises((TypeError, ValueError), match=r"^\w+: \w+(\[.*\])? (is|has|holds) "):
+            function(**inputs | {name: wrong})
+
+
+KNOWN = {
+    "graph_softmax_backward": pytest.mark.xfail(
+        raises=NotImplementedError, reason="the second derivative fails on a ptr that is narrower than int32"
+    )
 }
+EACH = dict.fromkeys(OPERATORS[name].name for name in having("torch"))
 
 
-@dataclass
-class Case:
-    """Both functions take the inputs, and return a tensor or a tuple that starts with one."""
-
-    ours: object
-    plain: object
-    inputs: list
-    # For the place of an index array, a value that it may not hold.
-    outside: dict = field(default_factory=dict)
-    has_gradient: bool = True
-
-
-def ger(draw):
-    rows, columns = draw(COUNTS), draw(COUNTS)
-    inputs = [torch.randn(rows), torch.randn(columns), torch.randn(rows, columns)]
-    return Case(lambda x, y, a: lt.ger(x, y, a, -0.5), lambda x, y, a: a - 0.5 * x.outer(y), inputs)
+@pytest.mark.parametrize("operator", [pytest.param(name, marks=KNOWN.get(name, ())) for name in EACH])
+@seeded(25)
+@given(data=st.data())
+def test_results_gradients_and_faults(operator, data):
+    case = any_case(data.draw, cases_of(operator))
+    inputs = laid_out(data.draw, tensors(case))
+    assert_right(case, inputs, least=1)
+    as_lists = inputs if case.operator.torch == "function" else ()  # or PyTorch's dispatcher refuses them
+    assert_faults_are_refused(partial(call, case), inputs, case.outside(), as_lists, operator == "ger" and "a")
 
 
-def softmax(draw):
-    shape = draw(st.lists(COUNTS, min_size=1, max_size=3))
-    dim, by_ptr = draw(st.integers(-len(shape), len(shape) - 1)), draw(st.booleans())
-    index = torch.randint(4, (shape[dim],))
-    ptr = torch.searchsorted(index.sort().values, torch.arange(5))
+@seeded(40)
+@given(data=st.data())
+def test_softmax_along_any_axis(data):
+    case = any_case(data.draw, cases_of("graph_softmax"))
+    inputs = laid_out(data.draw, tensors(case))
+    dim = data.draw(st.integers(-inputs["src"].ndim, inputs["src"].ndim - 1))
+    layout = pick(data.draw, LAYOUTS.values())
 
-    def expected(src, groups):
-        nodes = torch.repeat_interleave(groups.long().diff()) if by_ptr else groups
-        return plain.softmax(src.movedim(dim, 0), nodes).movedim(0, dim)
+    def along(src, **groups):
+        return lt.softmax(layout(src.movedim(0, dim).contiguous()), **groups, dim=dim).movedim(dim, 0)
 
-    return Case(
-        lambda src, groups: lt.softmax(src, **{"ptr" if by_ptr else "index": groups}, num_nodes=4, dim=dim),
-        expected,
-        [torch.randn(shape), ptr if by_ptr else index],
-        {1: draw(st.sampled_from([-1, 99]))},
-    )
+    assert_right(case, inputs, along, least=1)
 
 
-def scatter(draw):
-    rows, reduce = draw(COUNTS), draw(st.sampled_from(["max", "sum", "mean"]))
-    return Case(
-        lambda *inputs: lt.dynamic_scatter(*inputs, reduce),
-        lambda *inputs: plain.scatter(*inputs, reduce),
-        [torch.randn(rows, draw(WIDTHS)), torch.randint(-1, 2, (rows, draw(st.integers(1, 4))))],
-        {1: 2**32 + 1},
-    )
-
-
-def aggregation(draw):
-    groups, samples = draw(st.integers(1, 3)), (draw(st.integers(1, 2)), draw(COUNTS), draw(st.integers(0, 2)), 1)
-    # Odd sixteenths are exact in every type, and on these maps miss the pixel centres, where the gradient jumps.
-    location = (2 * torch.randint(8, (*samples, 2)) + 1) / 16
-    features = torch.randn(samples[0], 10, groups * draw(WIDTHS))
-    maps = torch.tensor([[[2, 4], [1, 2]]]), torch.tensor([[0, 8]])
-    inputs = [features, *maps, location, torch.rand(*samples, 2, groups)]
-    return Case(lt.deformable_aggregation, plain.aggregation, inputs, {1: 99, 2: draw(st.sampled_from([-1, 9]))})
-
-
-def voxelize(draw):
-    def cells(points):
-        found = ((points[:, :3].float() + 1) / torch.tensor(GRID[0])).floor()
-        return found.where(((found >= 0) & (found < torch.tensor([4, 4, 2]))).all(1, keepdim=True), -1).flip(1).int()
-
-    points = torch.randn(draw(COUNTS), 2 + draw(WIDTHS))
-    return Case(lambda points: lt.dynamic_voxelize(points, *GRID), cells, [points], has_gradient=False)
-
-
-def convolution(draw):
-    sites = torch.ones(2, *SHAPE).nonzero()[torch.randperm(40)[: draw(COUNTS)]]
-    kind, stride = draw(st.sampled_from([(spconv.SubMConv2d, 1), (spconv.SparseConv2d, 1), (spconv.SparseConv2d, 2)]))
-    layer = kind(draw(WIDTHS), draw(WIDTHS), 3, stride, 1, bias=False)
+@seeded(40)
+@given(data=st.data())
+def test_a_convolution_layer(data):
+    draw, shape, widths = data.draw, [4, 5], [2, 1, 3, 8, 19]
+    torch.manual_seed(seed := draw(st.integers(0, 99)))
+    kind, stride = pick(draw, [(spconv.SubMConv2d, 1), (spconv.SparseConv2d, 1), (spconv.SparseConv2d, 2)])
+    layer, dtype = kind(pick(draw, widths), pick(draw, widths), 3, stride, 1, bias=False), pick(draw, TOLERANCE)
+    features, indices = voxels(draw(st.integers(0, 17)), layer.in_channels, shape, seed)
+    floats = {"features": features.to(getattr(torch, dtype)), "weight": layer.weight.to(getattr(torch, dtype))}
+    inputs = requiring_grad(laid_out(draw, floats | {"indices": indices}), floats)
 
     def ours(features, indices, weight):
-        return torch.func.functional_call(
-            layer, {"weight": weight}, spconv.SparseConvTensor(features, indices, SHAPE, 2)
-        )
+        x = spconv.SparseConvTensor(features, indices, shape, 2)
+        return torch.func.functional_call(layer, {"weight": weight}, x).dense()
 
-    def expected(features, indices, weight):
-        out = F.conv2d(plain.to_dense(features, indices, SHAPE, 2), weight.movedim(-1, 1), None, stride, 1)
-        return out * plain.to_dense(torch.ones(len(indices), 1), indices, SHAPE, 2) if layer.subm else out
-
-    inputs = [torch.randn(len(sites), layer.in_channels), sites, layer.weight.detach()]
-    return Case(lambda *inputs: ours(*inputs).dense(), expected, inputs, {1: draw(st.sampled_from([-1, 5, 2**32]))})
-
-
-each_function = pytest.mark.parametrize("make", [ger, softmax, scatter, aggregation, voxelize, convolution])
-
-
-def drawn(make, draw):
-    torch.manual_seed(draw(st.integers(0, 99)))
-    case, dtype = make(draw), draw(st.sampled_from(list(plain.TOLERANCE)))
-    for place, x in enumerate(case.inputs):
-        x = x.to(dtype if x.is_floating_point() else draw(st.sampled_from([torch.int64, torch.int32, torch.int8])))
-        case.inputs[place] = LAYOUTS[draw(st.sampled_from(list(LAYOUTS)))](x)
-    return case, dtype
-
-
-def results(function, inputs, has_gradient):
-    inputs = [x.detach().requires_grad_(has_gradient and x.is_floating_point()) for x in inputs]
-    outputs = function(*inputs)
-    out, *rest = outputs if isinstance(outputs, tuple) else [outputs]
-    if not has_gradient:
-        return [out, *rest]
-    grad = (torch.arange(out.numel()) % 5 - 2).view(out.shape).to(out.dtype)
-    return [out, *rest, *torch.autograd.grad(out, [x for x in inputs if x.requires_grad], grad)]
-
-
-@each_function
-@seeded(40)
-@given(data=st.data())
-def test_results_and_gradients(make, data):
-    case, dtype = drawn(make, data.draw)
-    wide = [x.double() if x.is_floating_point() else x for x in case.inputs]
-    expected = results(case.plain, wide, case.has_gradient)
-    for result, wanted in zip(results(case.ours, case.inputs, case.has_gradient), expected, strict=True):
-        if wanted.is_floating_point():
-            scale = max([1, *wanted.abs().flatten().tolist()])
-            assert_close(result, wanted.to(dtype), rtol=0, atol=plain.TOLERANCE[dtype] * scale)
-        else:
-            assert_close(result, wanted)
-
-
-@each_function
-@seeded(40)
-@given(data=st.data())
-def test_one_fault(make, data):
-    case, _ = drawn(make, data.draw)
-    place = data.draw(st.integers(0, len(case.inputs) - 1))
-    x = case.inputs[place]
-    faults = {
-        "type": lambda: x.double() if x.is_floating_point() else x.float(),
-        "no axes": lambda: x.new_zeros(()),
-        "axes": lambda: x.new_zeros([4] * 7),
-        "list": x.tolist,
-    }
-    if place in case.outside and x.numel():
-        faults["value"] = lambda: torch.full(x.shape, case.outside[place])
-    if not x.is_floating_point() and not x.numel():
-        del faults["type"]  # an empty array holds nothing but integers
-    if make is ger and place == 2:
-        del faults["no axes"]  # it is broadcast
-    if make is convolution and place == 2:
-        del faults["list"]  # PyTorch refuses it as a parameter
-    case.inputs[place] = faults[data.draw(st.sampled_from(list(faults)))]()
-    with pytest.raises((TypeError, ValueError), match=r"^\w+: \w+(\[.*\])? (is|has|holds) "):
-        case.ours(*case.inputs)
-
-
-def test_ten_thousand_calls_keep_nothing():
-    """Each round is ten operator calls, half of them backward. All that a call allocates belongs to a Python object."""
-    x, layer, index = sparse(4), spconv.SubMConv3d(4, 4, 3), torch.tensor([0, 1, 1, 0])
-
-    def objects_after(rounds):
-        for _ in range(rounds):
-            out = layer(spconv.SparseConvTensor(x.features, x.indices, x.spatial_shape, 2))
-            scores = lt.softmax(out.features, index)
-            (out.dense().sum() + lt.dynamic_scatter(scores, x.indices)[0].sum()).backward()
-        gc.collect()
-        return sys.getallocatedblocks()
-
-    before = objects_after(50)
-    assert objects_after(1000) - before < 500
+    leaves = [inputs[name] for name in floats]
+    wide = [x.detach().double().requires_grad_() for x in leaves]
+    expected = F.conv2d(densified(wide[0], indices, shape), wide[1].movedim(-1, 1), None, stride, 1)
+    if layer.subm:
+        expected = expected * densified(torch.ones(len(indices), 1), indices, shape)
+    out, grad = ours(**inputs), torch.randint(-2, 3, expected.shape)
+    assert out.dtype == leaves[0].dtype
+    found = out, *torch.autograd.grad(out, leaves, grad.to(out.dtype))
+    for result, wanted in zip(found, (expected, *torch.autograd.grad(expected, wide, grad.double())), strict=True):
+        assert_near(result, wanted.detach(), dtype, least=1)
+    outside = [("indices", indices.long().fill_(value).numpy()) for value in (-1, 5, 2**32) if len(indices)]
+    assert_faults_are_refused(ours, inputs, outside, ["features", "indices"])

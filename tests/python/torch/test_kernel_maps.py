@@ -1,7 +1,10 @@
 """The tensor that stands for a kernel map may be edited, copied and saved, and the map never leaves the process."""
 
+import cProfile
 import gc
 import io
+import pickle
+import pickletools
 from contextlib import suppress
 
 import pytest
@@ -10,7 +13,8 @@ from spconv_cases import SHAPE, sparse, voxels
 from torch import nn
 from torch.testing import assert_close
 
-from lanewise.torch import _map, spconv
+import lanewise as lw
+from lanewise.torch import spconv
 
 OPS = torch.ops.lanewise
 
@@ -43,18 +47,41 @@ def test_an_edited_map_is_ignored_or_refused():
             OPS.sparse_max_pool(features, wrong, sites)
 
 
-def test_a_map_is_built_once_and_lives_as_long_as_its_tensor(monkeypatch):
+@pytest.mark.parametrize("rows", [0, 60])
+@pytest.mark.parametrize("subm", [False, True])
+def test_opcheck(rows, subm):
+    indices = voxels(rows)[1]
+    arguments = (indices, SHAPE, [3] * 3, [2] * 3, [1] * 3, [1] * 3, [0] * 3, 2, subm, False)
+    arguments += (OPS.conv_map(*arguments, None)[0] if subm else None,)
+    # opcheck's tracing compares two runs, whose maps hold random tokens. So that step is taken apart.
+    checks = "test_schema", "test_autograd_registration", "test_faketensor"
+    assert set(torch.library.opcheck(OPS.conv_map, arguments, test_utils=checks).values()) == {"SUCCESS"}
+    torch.compiler.reset()
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        traced = torch.compile(
+            lambda x: OPS.conv_map(x, *arguments[1:]), backend="aot_eager", fullgraph=True, dynamic=True
+        )
+        (kernel_map, sites), eager = traced(indices), OPS.conv_map(*arguments)
+    assert_close((kernel_map[4:], sites), (eager[0][4:], eager[1]))
+
+
+def test_a_map_is_built_once_and_lives_as_long_as_its_tensor():
+    def alive():
+        return sum(type(each) is lw.ConvMap for each in gc.get_objects())
+
     gc.collect()
-    (features, indices), before = voxels(), len(_map._built)
-    first, sites = conv_map(indices, subm=True)
-    other_kernel = conv_map(indices, 1, True, first)[0]
-    assert torch.equal(OPS.sparse_max_pool(features, other_kernel, sites), features)
-    monkeypatch.delattr(_map.numpy_layer, "conv_map")
-    second = conv_map(indices.long(), 3, True, first)[0]
-    del first
-    assert not torch.equal(OPS.sparse_max_pool(features, second.clone(), sites), features)
+    (features, indices), before = voxels(), alive()
+    with cProfile.Profile() as profile:
+        first, sites = conv_map(indices, subm=True)
+        other_kernel = conv_map(indices, 1, True, first)[0]
+        assert torch.equal(OPS.sparse_max_pool(features, other_kernel, sites), features)
+        second = conv_map(indices.long(), 3, True, first)[0]
+        del first
+        assert not torch.equal(OPS.sparse_max_pool(features, second.clone(), sites), features)
+    assert [entry.callcount for entry in profile.getstats() if entry.code is lw.conv_map.__code__] == [2]
+    assert alive() == before + 2
     del second, other_kernel
-    assert len(_map._built) == before
+    assert alive() == before
 
 
 def test_a_hook_may_replace_saved_tensors_with_copies():
@@ -82,8 +109,9 @@ def test_saved_maps_are_built_again():
     torch.export.save(torch.export.export(model, (gain,), strict=False), files[0])
     torch.save(model, files[1])
     expected = model(gain).detach()
-    # A map begins with this number, which names its layout.
-    magic = _map.open_map("test", model.x.indice_dict["down"].kernel_map.numpy())._buffer[:8].tobytes()
+    # A map, which is the longest string in its pickle, begins with a number that names its layout.
+    parts = pickletools.genops(pickle.dumps(lw.conv_map([[0, 0]], [1], 1)))
+    magic = max((value for _, value, _ in parts if isinstance(value, bytes)), key=len)[:8]
     del model
     gc.collect()
     for file in files:

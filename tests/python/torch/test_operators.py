@@ -1,16 +1,31 @@
-"""Each operator against plain PyTorch, and its registration."""
+"""Each operator against the table, its registration, and what only PyTorch's functions do."""
 
-import plain
+import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
+from numpy_cases import OPERATORS, as_tuple, having, make, typed
 from torch.testing import assert_close
+from torch_cases import (
+    OPS,
+    TOLERANCE,
+    assert_consistent,
+    assert_near,
+    assert_right,
+    call,
+    operator_arguments,
+    requiring_grad,
+    tensors,
+)
 
 import lanewise as lw
 import lanewise.torch as lt
 
-ops = torch.ops.lanewise
 GRID = [0.5, 0.5, 1.0], [-1.0, -1.0, -1.0, 1.0, 1.0, 1.0]
-LEVELS = (6, 8), (3, 4)
+NAMES = having("torch")
+# Tracing is slow, so it gets each operator's case with the most arrays, and those that take another way back.
+TRACED = {OPERATORS[name].name: name for name in sorted(NAMES, key=lambda name: len(make(name, 0).arrays()))}
+TRACED = {*TRACED.values(), "conv,kind=regular,step=bias,inverse=True", "scatter,step=mask"}
 
 
 @pytest.fixture(autouse=True)
@@ -18,119 +33,97 @@ def seed():
     torch.manual_seed(0)
 
 
-def aggregation_inputs():
-    shapes = torch.tensor([LEVELS, LEVELS])
-    sizes = shapes.prod(-1).flatten()
-    # Away from the border, where grid_sample differs, and from pixel centres, where the gradient jumps.
-    location = (torch.randint(2, 14, (2, 5, 3, 2, 2)) + 0.5) / 16
-    location[..., 1] = location[..., 1].where(location[..., 1] != 0.5, 0.4)
-    starts = (sizes.cumsum(0) - sizes).view(2, 2)
-    return torch.randn(2, int(sizes.sum()), 8), shapes, starts, location, torch.rand(2, 5, 3, 2, 2, 4)
+@pytest.mark.parametrize(("name", "dtype"), typed(NAMES))
+def test_values_and_gradients(name, dtype):
+    case = make(name, dtype=dtype)
+    assert_right(case, tensors(case))
+    assert_consistent(case)
 
 
-def scatter_case(reduce):
-    return (
-        lambda feats, coors: lt.dynamic_scatter(feats, coors, reduce)[0],
-        lambda feats, coors: plain.scatter(feats, coors, reduce)[0],
-        lambda: (torch.randn(40, 11), torch.randint(-1, 3, (40, 3))),
-    )
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_other_ways_to_call_softmax(dtype):
+    by_index, by_ptr = (make(f"softmax,by={by},backward=False", dtype=dtype) for by in ("index", "ptr"))
+    for case, function in (
+        (by_index, lt.graph_softmax),
+        (by_ptr, lambda src, ptr: lt.softmax(src.t(), None, ptr, dim=-1).t()),
+    ):
+        assert_right(case, tensors(case), function)
+        assert_consistent(case, function)
 
 
-# Ours, the reference, and their inputs.
-CASES = {
-    "ger": (
-        lambda x, y, a: lt.ger(x, y, a, 0.5),
-        lambda x, y, a: torch.addr(a, x, y, alpha=0.5),
-        lambda: (torch.randn(5), torch.randn(9), torch.randn(5, 9)),
-    ),
-    "ger_broadcast": (
-        lt.ger,
-        lambda x, y, a: a + x.outer(y),
-        lambda: (torch.randn(5), torch.randn(9), torch.randn(9)),
-    ),
-    "outer": (lt.ger, torch.outer, lambda: (torch.randn(5), torch.randn(9))),
-    "softmax": (lt.graph_softmax, plain.softmax, lambda: (torch.randn(30, 8), torch.randint(7, (30,)))),
-    "softmax_ptr": (
-        lambda src, ptr: lt.softmax(src, None, ptr, dim=-1),
-        lambda src, ptr: plain.softmax(src.t(), torch.repeat_interleave(ptr.diff())).t(),
-        lambda: (torch.randn(3, 9), torch.tensor([0, 4, 4, 9])),
-    ),
-    "aggregation": (lt.deformable_aggregation, plain.aggregation, aggregation_inputs),
-    **{f"scatter_{reduce}": scatter_case(reduce) for reduce in ("max", "sum", "mean")},
-}
-each_case = pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("name", having("torch", "twice"))
+def test_second_derivatives(name):
+    """The gradient of the cubes' sum has a symmetric Jacobian, so its own gradient is its slope in that direction."""
+    case = make(name)
+
+    def first(moved):
+        return moved.gradients(3 * as_tuple(moved.expected)[0] ** 2)
+
+    direction = {name: torch.randn(x.shape).double().numpy() for name, x in first(case).items()}
+    inputs = requiring_grad(tensors(case), direction)
+    leaves = [inputs[name] for name in direction]
+    gradients = torch.autograd.grad(as_tuple(call(case, **inputs))[0].pow(3).sum(), leaves, create_graph=True)
+    found = torch.autograd.grad(gradients, leaves, [torch.tensor(way).float() for way in direction.values()])
+    for name, result in zip(direction, found, strict=True):
+        assert_near(result, case.slope(lambda moved, name=name: first(moved)[name], direction), "float32")
 
 
-def leaves(inputs, dtype=torch.float32):
-    return [x.detach().to(dtype).requires_grad_() if x.is_floating_point() else x for x in inputs]
+@pytest.mark.parametrize("name", [name for name in NAMES if hasattr(OPS, OPERATORS[name].name)])
+@pytest.mark.parametrize("rows", [0, 30])
+def test_opcheck(name, rows):
+    case = make(name, rows, OPERATORS[name].dtypes[0 if rows else -1])
+    inputs = requiring_grad(tensors(case), case.differentiable)
+    arguments = operator_arguments(case, inputs, wanted=(True, False, True))
+    checks = ["test_schema", "test_autograd_registration", "test_faketensor"]
+    if name in TRACED:
+        checks.append("test_aot_dispatch_dynamic")
+    results = torch.library.opcheck(getattr(OPS, case.operator.name).default, arguments, test_utils=checks)
+    assert results == dict.fromkeys(checks, "SUCCESS")
 
 
-def with_gradients(function, inputs, grad=None):
-    out = function(*inputs)
-    wanted = [x for x in inputs if x.requires_grad]
-    return out, *torch.autograd.grad(out.sum() if grad is None else out, wanted, grad)
+@pytest.mark.parametrize("name", [name for name in NAMES if OPERATORS[name].torch == "function"])
+def test_unreadable_tensors_are_refused_by_name(name):
+    case = make(name)
+    inputs = tensors(case)
+    for argument, x in inputs.items():
+        for bad, error, cause in [
+            (x.double(), TypeError, "is torch.float64"),
+            (x.to("meta"), ValueError, "is on meta"),
+            (x.to_sparse(), TypeError, "has layout"),
+            (x.numpy(), TypeError, "is a ndarray"),
+        ]:
+            with pytest.raises(error, match=f": {case.operator.renamed.get(argument, argument)} {cause}"):
+                call(case, **inputs | {argument: bad})
 
 
-@each_case
-@pytest.mark.parametrize("dtype", plain.TOLERANCE, ids=str)
-def test_values_and_gradients(case, dtype):
-    ours, reference, make = CASES[case]
-    inputs = leaves(make(), dtype)
-    grad = torch.randn_like(ours(*inputs))
-    expected = with_gradients(reference, leaves(inputs, torch.float64), grad.double())
-    for result, wanted in zip(with_gradients(ours, inputs, grad), expected, strict=True):
-        assert result.dtype == dtype
-        assert_close(result.double(), wanted, rtol=0, atol=plain.TOLERANCE[dtype] * wanted.abs().max().item())
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_ger_broadcasts_a(dtype):
+    x, y, a = leaves = [torch.randn(size).to(getattr(torch, dtype)).requires_grad_() for size in (5, 9, 9)]
+    outs = lt.ger(x, y, a), a.double() + x.double().outer(y.double())
+    grad = torch.randn_like(outs[0])
+    assert grad.dtype == a.dtype
+    ours, plain = ((out, *torch.autograd.grad(out, leaves, grad.to(out.dtype))) for out in outs)
+    for result, wanted in zip(ours, plain, strict=True):
+        assert_near(result, wanted.detach(), dtype)
 
 
-@each_case
-def test_sliced_inputs_and_a_stride_0_gradient(case):
-    ours, _, make = CASES[case]
-    inputs = make()
-    slices = leaves(torch.cat([x, x], -1)[..., : x.shape[-1]] for x in inputs)
-    dense = leaves(x if x.is_floating_point() else x.int() for x in inputs)
-    expected = with_gradients(ours, dense, torch.ones_like(ours(*dense)))
-    assert_close(with_gradients(ours, slices), expected)
-
-
-@each_case
-def test_one_gradient_alone(case):
-    ours, _, make = CASES[case]
-    inputs = make()
-    places = [place for place, x in enumerate(inputs) if x.is_floating_point()]
-    for place, expected in zip(places, with_gradients(ours, leaves(inputs))[1:], strict=True):
-        one = [x.clone().requires_grad_(i == place) for i, x in enumerate(inputs)]
-        assert_close(with_gradients(ours, one)[1], expected)
-
-
-@each_case
-def test_results_may_be_changed_in_place(case):
-    ours, _, make = CASES[case]
-    inputs = leaves(make(), torch.bfloat16)
-    assert_close(ours(*inputs).relu_(), ours(*inputs).relu())
-
-
-@pytest.mark.parametrize("case", ["softmax", "softmax_ptr", "ger"])
-def test_second_derivatives(case):
-    ours, reference, make = CASES[case]
-
-    def penalty(function):
-        def squared_gradient(*inputs):
-            return torch.autograd.grad(function(*inputs).pow(3).sum(), inputs[0], create_graph=True)[0].square()
-
-        return squared_gradient
-
-    inputs = leaves(make())
-    assert_close(
-        with_gradients(penalty(ours), inputs), with_gradients(penalty(reference), inputs), rtol=1e-4, atol=1e-5
-    )
+def test_aggregation_samples_as_grid_sample_does():
+    features, shapes, starts, location, weights = tensors(make("aggregation,backward=False")).values()
+    location, expected = torch.rand_like(location), 0  # outside the map, grid_sample differs
+    for camera, level in np.ndindex(*starts.shape):
+        (height, width), start = shapes[camera, level].tolist(), int(starts[camera, level])
+        image = features[:, start : start + height * width].unflatten(1, (height, width)).permute(0, 3, 1, 2)
+        samples = F.grid_sample(image, location[:, :, :, camera] * 2 - 1, align_corners=False).permute(0, 2, 3, 1)
+        weight = weights[:, :, :, camera, level]
+        expected += (samples * weight.repeat_interleave(features.shape[-1] // weight.shape[-1], -1)).sum(2)
+    assert_near(lt.deformable_aggregation(features, shapes, starts, location, weights), expected, "float32")
 
 
 def test_indices_from_nonzero():
     coors = (torch.rand(4, 5, 6) < 0.5).nonzero()
     feats = torch.randn(len(coors), 3)
     assert_close(lt.dynamic_scatter(feats, coors), (feats, coors))
-    assert_close(lt.graph_softmax(feats, coors[:, 1]), plain.softmax(feats, coors[:, 1]))
+    assert_close(lt.graph_softmax(feats, coors[:, 1]), lt.graph_softmax(feats, coors[:, 1].contiguous()))
 
 
 def test_a_pending_negation_is_applied():
@@ -141,7 +134,7 @@ def test_a_pending_negation_is_applied():
 
 def test_max_without_a_mask_still_has_a_gradient():
     feats = torch.tensor([[7.0], [7.0], [1.0]], requires_grad=True)
-    ops.reduce_groups(feats, torch.tensor([0]), torch.arange(3), "max", False)[0].sum().backward()
+    OPS.reduce_groups(feats, torch.tensor([0]), torch.arange(3), "max", False)[0].sum().backward()
     assert feats.grad.flatten().tolist() == [1, 0, 0]
 
 
@@ -168,50 +161,6 @@ def test_im2col():
     assert_close(lt.subm_conv_grad_im2col(torch.tensor([1, 0]), torch.tensor([14, 27 + 12]), grad, 3), expected)
 
 
-def operator_arguments(rows, dtype):
-    """Those with a gradient formula get inputs that need one."""
-    values, index = torch.randn(rows, 11).to(dtype), torch.randint(4, (rows,))
-    leaf, coors = values.clone().requires_grad_(), torch.randint(-1, 3, (rows, 3))
-    groups = lt.group_points(coors)[:2]
-    reduced, mask = ops.reduce_groups(values, *groups, "max", True)
-    maps = leaves(aggregation_inputs(), dtype)
-    grad = torch.randn(2, 5, 8).to(dtype)
-    return {
-        "ger": (*leaves([values[:, 0], torch.randn(11)], dtype), leaf, 0.5),
-        "graph_softmax": (leaf, index, None, 4),
-        "graph_softmax_backward": (leaf, torch.rand(rows, 11).to(dtype), None, torch.tensor([0, rows])),
-        "group_points": (coors,),
-        "reduce_groups": (leaf, *groups, "max", True),
-        "reduce_groups_backward": (reduced, *groups, "max", mask),
-        "deformable_aggregation": tuple(maps),
-        "deformable_aggregation_backward": (grad, *(x.detach() for x in maps), [True, False, True]),
-        "subm_conv_grad_im2col": (torch.arange(rows), torch.arange(rows) * 3, values, [3, 1, 1]),
-        "dynamic_voxelize": (values, *GRID),
-        "voxelize": (values, *GRID, 3, 20, False),
-    }
-
-
-@pytest.mark.parametrize("name", operator_arguments(0, torch.float32))
-@pytest.mark.parametrize(("rows", "dtype"), [(30, torch.float32), (0, torch.bfloat16)], ids=str)
-def test_opcheck(name, rows, dtype):
-    results = torch.library.opcheck(getattr(ops, name).default, operator_arguments(rows, dtype)[name])
-    assert set(results.values()) == {"SUCCESS"}
-
-
-@each_case
-def test_unreadable_tensors_are_refused_by_name(case):
-    ours, _, make = CASES[case]
-    first, *rest = make()
-    for bad, error, cause in [
-        (first.double(), TypeError, "is torch.float64"),
-        (first.to("meta"), ValueError, "is on meta"),
-        (first.to_sparse(), TypeError, "has layout"),
-        (first.numpy(), TypeError, "is a ndarray"),
-    ]:
-        with pytest.raises(error, match=f": (x|src|mc_ms_feat|feats) {cause}"):
-            ours(bad, *rest)
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -232,8 +181,7 @@ def test_bad_values_are_refused_by_name(call, message):
 
 
 def test_autocast_keeps_locations_in_fp32():
-    features, shapes, starts, location, weights = aggregation_inputs()
-    location += 1e-3
+    features, shapes, starts, location, weights = tensors(make("aggregation,backward=False")).values()
     for features_type, weights_type in (torch.float32, torch.bfloat16), (torch.bfloat16, torch.float16):
         maps, sides = features.to(features_type), weights.to(weights_type)
         with torch.autocast("cpu"):

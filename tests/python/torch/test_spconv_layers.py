@@ -3,10 +3,9 @@
 import math
 
 import numpy as np
-import plain
 import pytest
 import torch
-from spconv_cases import SHAPE, Calls, sparse, voxels
+from spconv_cases import SHAPE, Calls, densified, sparse, voxels
 from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
@@ -15,7 +14,7 @@ from lanewise.torch import spconv
 
 
 def scatter(x):
-    return plain.to_dense(x.features, x.indices, x.spatial_shape, x.batch_size)
+    return densified(x.features, x.indices, x.spatial_shape, x.batch_size)
 
 
 def assert_same_with_gradients(ours, dense, leaves):

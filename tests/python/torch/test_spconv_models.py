@@ -1,6 +1,7 @@
 """Whole models on the drop-in: fusion, tracing, copies, other processes, and the examples."""
 
 import copy
+import gc
 import importlib.util
 import multiprocessing
 import pickle
@@ -16,11 +17,10 @@ from torch import nn
 from torch.distributed import run
 from torch.testing import assert_close
 
-import lanewise.torch
-from lanewise.torch import _map, spconv
+import lanewise.torch as lt
+from lanewise.torch import spconv
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "python"
-OPS = torch.ops.lanewise
 
 
 def block():
@@ -93,29 +93,20 @@ def test_autocast(training):
     assert all(parameter.grad.dtype == torch.float32 for parameter in model.parameters())
 
 
-@pytest.mark.parametrize("rows", [0, 60])
-def test_opcheck(rows, monkeypatch):
-    features, indices = voxels(rows)
-    geometry = (indices, SHAPE, [3] * 3, [2] * 3, [1] * 3, [1] * 3, [0] * 3, 2)
-    kernel_map, sites = OPS.conv_map(*geometry, False, False, None)
-    previous = OPS.conv_map(*geometry, True, False, None)[0]
-    # opcheck compares the results of two runs, so they must not hold random tokens.
-    write = _map._write_recipe
-    monkeypatch.setattr(_map, "_write_recipe", lambda *args: write(*args).clip(0, 0))
-    weight, grad = torch.randn(4, 3, 3, 3, 4), torch.randn(len(sites), 4)
-    x, w, g, scale, bias = (t.clone().requires_grad_() for t in (features, weight, grad, *torch.randn(2, 4)))
-    for op, args in (
-        (OPS.conv_map, (*geometry, False, False, None)),
-        (OPS.conv_map, (*geometry, True, False, previous)),
-        (OPS.sparse_conv, (x, w, kernel_map, sites, scale, bias, g, True, False)),
-        (OPS.sparse_conv, (g, w, kernel_map, indices, None, bias, None, False, True)),
-        (OPS.sparse_conv_backward, (grad, features, weight, kernel_map, False, [True, False, True])),
-        (OPS.sparse_max_pool, (x, kernel_map, sites)),
-        (OPS.sparse_max_pool_backward, (grad, features, kernel_map)),
-        (OPS.to_dense, (x, indices, SHAPE, 2, True)),
-        (OPS.to_dense_backward, (torch.randn(2, *SHAPE, 4), indices, False)),
-    ):
-        assert set(torch.library.opcheck(op, args).values()) == {"SUCCESS"}
+def test_ten_thousand_calls_keep_nothing():
+    """Each round is ten operator calls, half of them backward. All that a call allocates belongs to a Python object."""
+    x, layer, index = sparse(4), spconv.SubMConv3d(4, 4, 3), torch.tensor([0, 1, 1, 0])
+
+    def objects_after(rounds):
+        for _ in range(rounds):
+            out = layer(spconv.SparseConvTensor(x.features, x.indices, x.spatial_shape, 2))
+            scores = lt.softmax(out.features, index)
+            (out.dense().sum() + lt.dynamic_scatter(scores, x.indices)[0].sum()).backward()
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    before = objects_after(50)
+    assert objects_after(1000) - before < 500
 
 
 def assert_compiles(model, **options):
@@ -199,14 +190,14 @@ def test_forked_workers_after_a_threaded_parent():
 
 @pytest.fixture
 def alias():
-    lanewise.torch.patch("spconv")
+    lt.patch("spconv")
     yield
     for name in [name for name in sys.modules if name.partition(".")[0] == "spconv"]:
         del sys.modules[name]
 
 
 def test_the_alias_serves_what_frameworks_import(alias):
-    lanewise.torch.patch("spconv")
+    lt.patch("spconv")
     import spconv.constants
     import spconv.pytorch.conv
     from spconv.core import ConvAlgo
@@ -215,8 +206,8 @@ def test_the_alias_serves_what_frameworks_import(alias):
     assert float(spconv.__version__[2:]) >= 2.2
     assert importlib.util.find_spec("spconv")
     assert spconv.constants.SPCONV_USE_DIRECT_TABLE
-    assert spconv.pytorch is lanewise.torch.spconv
-    assert PointToVoxel is lanewise.torch.spconv.utils.PointToVoxel
+    assert spconv.pytorch is lt.spconv
+    assert PointToVoxel is lt.spconv.utils.PointToVoxel
     assert isinstance(spconv.pytorch.SubMConv3d(1, 1, 3, algo=ConvAlgo.Native), spconv.pytorch.conv.SparseConvolution)
 
 

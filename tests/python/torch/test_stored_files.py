@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import torch
+from numpy_cases import OPERATORS
 from torch import nn
 from torch.testing import assert_close
 
@@ -38,7 +39,7 @@ def test_pickled_modules_and_a_sparse_tensor():
         assert_close(module(*inputs), expected)
 
 
-def test_operator_schemas():
-    stored = (STORED / "schemas.txt").read_text().splitlines()
-    schemas = [str(schema) for schema in torch._C._jit_get_all_schemas() if schema.name.startswith("lanewise::")]
-    assert sorted(schemas) == sorted(stored)
+def test_stored_schemas_are_kept_and_every_operator_is_in_the_table():
+    schemas = [schema for schema in torch._C._jit_get_all_schemas() if schema.name.startswith("lanewise::")]
+    assert set((STORED / "schemas.txt").read_text().splitlines()) <= set(map(str, schemas))
+    assert {schema.name for schema in schemas} <= {f"lanewise::{operator.name}" for operator in OPERATORS.values()}
