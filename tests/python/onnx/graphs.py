@@ -1,22 +1,15 @@
-"""Small graphs of each operator, with the results that the NumPy API gives."""
+"""The cases of operator_table.py as graphs, with the results that the NumPy API gives."""
 
+import itertools
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-import onnxruntime
+import numpy_cases
 from onnx import TensorProto, helper, numpy_helper
+from replay import open_session
 
-import lanewise as lw
-import lanewise.onnx
-
-GRID, KERNEL = [9, 20, 24], [3, 1, 3]
-VOXELS = {"voxel_size": [0.25, 0.5, 1.0], "point_range": [-1.5, -1.0, -2.0, 1.5, 2.0, 2.0]}
-GEOMETRIES = {
-    "submanifold": {"dilation": [1, 1, 2]},
-    "regular": {"stride": [2, 2, 2], "padding": [1, 0, 1]},
-    "transposed": {"stride": [2, 1, 2], "padding": [1, 0, 0], "output_padding": [1, 0, 1]},
-}
+CONV = "conv,kind=regular,step=fused"
 
 
 def node(op, inputs, outputs="out", domain="ai.lanewise", **attributes):
@@ -58,17 +51,10 @@ class Graph:
         )
         versions = [helper.make_opsetid(*pair) for pair in (("", 18), ("ai.lanewise", 1), ("custom", 1))]
         model = helper.make_model(graph, opset_imports=versions, ir_version=8)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 4
-        options.register_custom_ops_library(str(lanewise.onnx.library_path()))
-        return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+        return open_session(model.SerializeToString(), intra_op_num_threads=threads, log_severity_level=4)
 
     def check(self, session=None):
-        results = (session or self.session()).run(None, self.inputs)
-        for result, wanted in zip(results, self.expected.values(), strict=True):
-            assert (result.shape, result.dtype) == (wanted.shape, wanted.dtype)
-            np.testing.assert_array_equal(result, wanted)
+        numpy_cases.assert_same((session or self.session()).run(None, self.inputs), self.expected.values())
 
     def given(self, **inputs):
         return replace(self, inputs={**self.inputs, **inputs})
@@ -98,147 +84,75 @@ class Graph:
         return replace(self, nodes=before + self.nodes + after)
 
 
-class Inputs:
-    """Values are multiples of 1/16, which every floating type holds exactly."""
+class Larger(numpy_cases.Draw):
+    """Enough sites and channels for the runtime's threads to share the work."""
 
-    def __init__(self, rows, dtype, index_type, seed):
-        self.rows, self.dtype, self.index_type, self.rng = rows, dtype, index_type, np.random.default_rng(seed)
+    def grid(self):
+        return 9, 20, 24
 
-    def values(self, *shape, low=-2, high=2):
-        return (self.rng.integers(16 * low, 16 * high, shape) / 16).astype(self.dtype)
-
-    def indices(self, array):
-        return np.asarray(array, self.index_type)
-
-    def sites(self):
-        return self.indices(self.rng.integers(0, [2, *GRID], (self.rows, 4)))
+    def size(self, usual, low=0, high=70):
+        return usual if usual < 5 else usual + 11
 
 
-def ger(draw, plain=False):
-    inputs = {"x": draw.values(draw.rows), "y": draw.values(19)}
-    if plain:
-        return Graph([node("Ger", "x,y")], inputs, {"out": lw.ger(**inputs)})
-    inputs["a"] = draw.values(draw.rows, 19)
-    return Graph([node("Ger", "x,y,a", alpha=-3.0)], inputs, {"out": lw.ger(**inputs, alpha=-3.0)})
+def map_node(indices, subm=False, transposed=False, **geometry):
+    if "stride" in geometry:
+        geometry["stride"] = np.broadcast_to(geometry["stride"], indices.shape[1] - 1).tolist()
+    kind = "submanifold" if subm else "transposed" if transposed else "regular"
+    return node("ConvMap", "indices", "map,sites", kind=kind, **geometry)
 
 
-def softmax(draw, heads=(8,), by_ptr=False):
-    src, index = draw.values(draw.rows, *heads), draw.rng.integers(0, 7, draw.rows)
-    groups = {"ptr": np.searchsorted(np.sort(index), np.arange(8))} if by_ptr else {"index": index}
-    inputs = {"src": src, **{name: draw.indices(array) for name, array in groups.items()}}
-    nodes = [node("GraphSoftmax", "src,,ptr" if by_ptr else "src,index", num_nodes=7)]
-    return Graph(nodes, inputs, {"out": lw.graph_softmax(**inputs)})
-
-
-def group(draw):
-    coors = draw.indices(draw.rng.integers(-1, 4, (draw.rows, 3)))
-    expected = dict(zip(("prefix_sum", "argsort", "voxel_coors"), lw.group_points(coors), strict=True))
-    return Graph([node("GroupPoints", "coors", ",".join(expected))], {"coors": coors}, expected)
-
-
-def scatter(draw, outputs="out", **options):
-    prefix_sum, argsort, _ = group(draw).expected.values()
-    inputs = {"feats": draw.values(draw.rows, 11), "prefix_sum": draw.indices(prefix_sum), "argsort": argsort}
-    expected = {"out": lw.reduce_groups(**inputs, **options)}
-    if "mask" in outputs:
-        expected["mask"] = lw.reduce_groups(**inputs, return_mask=True)[1]
-    return Graph([node("DynamicScatter", ",".join(inputs), outputs, **options)], inputs, expected)
-
-
-def aggregation(draw, op="DeformableAggregation", domain="ai.lanewise", location_type=None):
-    inputs = {
-        "features": draw.values(2, 40, 12),
-        "spatial_shape": np.int32([[[4, 5], [2, 3]], [[3, 4], [1, 2]]]),
-        "scale_start_index": draw.indices([[0, 20], [26, 38]]),
-        "sampling_location": draw.values(2, draw.rows, 5, 2, 2, low=0, high=1).astype(location_type or draw.dtype),
-        "weights": draw.values(2, draw.rows, 5, 2, 2, 3),
+def graph_of(case, index_types, spell_defaults):
+    """Results are named out, out1 and so on. Index arrays take the types in turn."""
+    op, names = case.operator.onnx.split()
+    inputs, results = case.arrays(), case.run()
+    attributes = {
+        name: value
+        for name, value in case.arguments.items()
+        if name not in [*names.split(","), "return_mask"] and (spell_defaults or value != case.defaults[name])
     }
-    return Graph([node(op, ",".join(inputs), domain=domain)], inputs, {"out": lw.deformable_aggregation(**inputs)})
+    if "channels_first" in attributes:
+        attributes["channels_last"] = not attributes.pop("channels_first")
+    names = ",".join("map" if name == "m" else name if name in inputs else "" for name in names.split(","))
+    expected = {f"out{number or ''}": result for number, result in enumerate(results)}
+    nodes = [node(op, names.rstrip(","), ",".join(expected), **attributes)]
+    if "m" in case.arguments:
+        nodes.insert(0, map_node(**case.layer))
+        inputs["indices"], expected["sites"] = case.layer["indices"], case.arguments["m"].out_indices
+    types = itertools.cycle(index_types)
+    return Graph(nodes, {k: a.astype(next(types)) if a.dtype == np.int32 else a for k, a in inputs.items()}, expected)
 
 
-def im2col(draw):
-    offsets, valid = map(draw.indices, lw.conv_map(draw.sites(), GRID, KERNEL, subm=True).pairs())
-    inputs = {"outidx_offset": offsets, "valid_indices": valid, "grad_out": draw.values(draw.rows, 6)}
-    nodes = [node("SubmConvGradIm2col", ",".join(inputs), kernel_size=KERNEL)]
-    return Graph(nodes, inputs, {"out": lw.subm_conv_grad_im2col(**inputs, kernel_size=KERNEL)})
+def as_plugin(graph):
+    graph.nodes[0].op_type, graph.nodes[0].domain = "DeformableAttentionAggrPlugin", "custom"
+    return graph
 
 
-def dynamic_voxelize(draw):
-    inputs = {"points": draw.values(draw.rows, 4)}
-    return Graph(
-        [node("DynamicVoxelize", "points", **VOXELS)], inputs, {"out": lw.dynamic_voxelize(**inputs, **VOXELS)}
-    )
+def with_an_unnamed_mask(graph):
+    graph.nodes[0].output.append("")
+    return graph
 
 
-def voxelize(draw, **options):
-    points, options = draw.values(draw.rows, 5), {**VOXELS, "max_points": 2, "max_voxels": 90, **options}
-    expected = dict(zip(("voxels", "coors", "counts"), lw.voxelize(points, **options), strict=True))
-    return Graph([node("Voxelize", "points", ",".join(expected), **options)], {"points": points}, expected)
+def with_depth_merged(graph):
+    out = graph.expected["out"]
+    return replace(graph.with_attributes(0, merge_depth=1), expected={"out": out.reshape(len(out), -1, *out.shape[3:])})
 
 
-def mapped(draw, kind):
-    indices, geometry = (
-        draw.sites(),
-        {"spatial_shape": GRID, "kernel_size": KERNEL, "batch_size": 2, **GEOMETRIES[kind]},
-    )
-    m = lw.conv_map(indices, **geometry, subm=kind == "submanifold", transposed=kind == "transposed")
-    nodes = [node("ConvMap", "indices", "map,sites", kind=kind, **geometry)]
-    return m, Graph(nodes, {"indices": indices}, {"sites": m.out_indices})
-
-
-def conv(draw, kind="regular", optional=("scale", "bias", "residual"), relu=1, inverse=0):
-    weight = draw.values(24, *KERNEL, 16)  # first, so that it is the same for any number of rows
-    m, graph = mapped(draw, kind)
-    rows_in, rows_out = (m.num_outputs, draw.rows) if inverse else (draw.rows, m.num_outputs)
-    scale, bias = draw.values(2, 24).astype(np.float32)
-    epilogue = {"scale": scale, "bias": bias, "residual": draw.values(rows_out, 24)}
-    inputs = {"features": draw.values(rows_in, 16), "weight": weight}
-    inputs.update({name: epilogue[name] for name in optional})
-    names = ",".join(["features,weight,map", *(name if name in optional else "" for name in epilogue)]).rstrip(",")
-    graph.nodes.append(node("SparseConv", names, relu=relu, inverse=inverse))
-    graph.expected["out"] = lw.sparse_conv(**inputs, m=m, relu=bool(relu), inverse=bool(inverse))
-    return graph.given(**inputs)
-
-
-def pool(draw):
-    m, graph = mapped(draw, "regular")
-    features = draw.values(draw.rows, 9)
-    graph.nodes.append(node("SparseMaxPool", "features,map"))
-    graph.expected["out"] = lw.sparse_max_pool(features, m)
-    return graph.given(features=features)
-
-
-def dense(draw, **options):
-    inputs, grid = (
-        {"features": draw.values(draw.rows, 3), "indices": draw.sites()},
-        {"spatial_shape": GRID, "batch_size": 2},
-    )
-    out = lw.to_dense(**inputs, **grid, channels_first="channels_last" not in options)
-    if "merge_depth" in options:
-        out = out.reshape(2, -1, *GRID[1:])
-    return Graph([node("ToDense", "features,indices", **grid, **options)], inputs, {"out": out})
-
-
-GRAPHS = {
-    **{maker.__name__: maker for maker in (ger, softmax, group, scatter, aggregation, im2col)},
-    **{maker.__name__: maker for maker in (dynamic_voxelize, voxelize, conv, pool, dense)},
-    "ger_plain": partial(ger, plain=True),
-    "softmax_vector": partial(softmax, heads=()),
-    "softmax_ptr": partial(softmax, heads=(2, 3), by_ptr=True),
-    "scatter_mask": partial(scatter, outputs="out,mask"),
-    "scatter_sum": partial(scatter, outputs="out,", reduce="sum"),
-    "scatter_mean": partial(scatter, reduce="mean"),
-    "aggregation_plugin": partial(aggregation, op="DeformableAttentionAggrPlugin", domain="custom"),
-    "aggregation_mixed": partial(aggregation, location_type=np.float32),
-    "voxelize_mean": partial(voxelize, mean=1),
-    "conv_submanifold": partial(conv, kind="submanifold", optional=(), relu=0),
-    "conv_transposed": partial(conv, kind="transposed", optional=("bias",)),
-    "conv_inverse": partial(conv, optional=("residual",), inverse=1),
-    "conv_constant": lambda draw: conv(draw).freeze("weight"),
-    "dense_channels_last": partial(dense, channels_last=1),
-    "dense_merged": partial(dense, merge_depth=1),
+# Each graph's case, and a change for what only ONNX has.
+GRAPHS = {name: (name, lambda graph: graph) for name in numpy_cases.having("onnx")} | {
+    "plugin": ("aggregation,backward=False", as_plugin),
+    "unnamed mask": ("scatter,step=reduce,reduce=sum", with_an_unnamed_mask),
+    "merged depth": ("dense,channels_first=True,backward=False", with_depth_merged),
+    "constant weight": (CONV, lambda graph: graph.freeze("weight")),
 }
 
 
-def make(name, rows=300, dtype=np.float32, index_type=np.int32, seed=0):
-    return GRAPHS[name](Inputs(rows, dtype, index_type, seed))
+def case_of(name, rows=300, dtype="float32", seed=0):
+    draw = partial(numpy_cases.make, GRAPHS[name][0], dtype=dtype, seed=seed, source=Larger)
+    case = draw(rows)
+    # A constant is the same for any number of rows.
+    return case.given(weight=draw(0).arguments["weight"]) if name == "constant weight" else case
+
+
+def make(name, rows=300, dtype="float32", index_types=(np.int32,), seed=0):
+    """Attributes that have their default are left out in float32, and spelled out in the other types."""
+    return GRAPHS[name][1](graph_of(case_of(name, rows, dtype, seed), index_types, dtype != "float32"))

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from exported import open_session, replay
+from replay import open_session, replay
 from torch import nn
 from torch.onnx._internal._lazy_import import onnxscript_apis
 
@@ -254,7 +254,8 @@ def test_a_file_never_holds_a_map(path):
     assert not path.exists()
     assert check(FixedSites(spconv.SubMConv3d(3, 3, 3)), path, gain, gain)["ConvMap"] == 1
     # Nor does the one that the runtime writes, after it has computed what it takes for constants.
-    open_session(path, optimized := path.with_suffix(".optimized"))
+    optimized = str(path.with_suffix(".optimized"))
+    open_session(path, optimized_model_filepath=optimized)
     assert "ConvMap" in [node.op_type for node in onnx.load(optimized, "protobuf").graph.node]
 
 

@@ -5,34 +5,44 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from graphs import GRAPHS, Graph, make, node
+from graphs import CONV, GRAPHS, Graph, case_of, graph_of, make, node
+from numpy_cases import OPERATORS
 
 import lanewise as lw
 
 
-@pytest.mark.parametrize(("dtype", "index_type"), [(np.float32, np.int32), (np.float16, np.int64)])
-@pytest.mark.parametrize("name", GRAPHS)
+def taking(dtype):
+    return [name for name, (case, _) in GRAPHS.items() if dtype in OPERATORS[case].dtypes]
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "index_type"),
+    [(name, dtype, index) for dtype, index in (("float32", "i4"), ("float16", "i8")) for name in taking(dtype)],
+)
 def test_one_session_takes_any_row_count(name, dtype, index_type):
-    session = make(name, 300, dtype, index_type).session()
-    for rows in (300, 0, 1, 5000):
-        make(name, rows, dtype, index_type).check(session)
+    graphs = [make(name, rows, dtype, [index_type]) for rows in (300, 0, 1, 5000)]
+    session = graphs[0].session()
+    for graph in graphs:
+        graph.check(session)
 
 
-@pytest.mark.parametrize("name", sorted(set(GRAPHS) - {"conv_constant"}))
-def test_bfloat16(name):
-    graph = make(name, dtype=np.float16).in_bfloat16()
-    results = graph.session().run(None, graph.inputs)
-    for result, wanted in zip(results, make(name).expected.values(), strict=True):
+@pytest.mark.parametrize("name", [name for name in taking("bfloat16") if name != "constant weight"])
+def test_bfloat16_and_mixed_index_types(name):
+    graph = make(name, dtype="bfloat16", index_types=["i8", "i4"]).in_bfloat16()
+    case = case_of(name, dtype="bfloat16")
+    widened = case.given(**{name: array.astype(np.float32) for name, array in case.arrays("f").items()})
+    expected = GRAPHS[name][1](graph_of(widened, ["i4"], False)).expected.values()
+    for result, wanted in zip(graph.session().run(None, graph.inputs), expected, strict=True):
         np.testing.assert_allclose(result, wanted, rtol=2**-8 if wanted.dtype.kind == "f" else 0, atol=1e-6)
 
 
-@pytest.mark.parametrize("dtype", [np.int32, np.int16])
+@pytest.mark.parametrize("dtype", ["int32", "int16"])
 def test_integer_ger(dtype):
-    make("ger", dtype=dtype).check()
+    graph_of(case_of("ger,with_a=True", dtype=dtype).given(alpha=-3.0), ["i4"], False).check()
 
 
 def test_standard_operators_take_the_results():
-    graph = make("conv")
+    graph = make(CONV)
     graph.nodes += [node("Neg", "out", "negated", domain=""), node("Add", "sites,sites", "doubled", domain="")]
     replace(graph, expected={"negated": -graph.expected["out"], "doubled": 2 * graph.expected["sites"]}).check()
 
@@ -53,14 +63,14 @@ def test_layers_share_a_map_of_any_rank(grid):
 
 
 def test_a_run_may_replace_an_initializer_that_is_also_an_input():
-    graph, other = make("conv"), make("conv", seed=1)
+    graph, other = make(CONV), make(CONV, seed=1)
     session = replace(graph, constants={"weight": graph.inputs["weight"]}).session()
     other.check(session)
     graph.freeze("weight").check(session)
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("name", ["conv", "conv_constant", "softmax", "voxelize"])
+@pytest.mark.parametrize("name", [CONV, "constant weight", "softmax,by=index,backward=False", "voxelize,step=padded"])
 def test_concurrent_runs(name, threads):
     graphs = [make(name, rows) for rows in (500, 1000, 3000, 6000)]
     session = graphs[0].session(threads)

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import onnx
-from exported import replay
 from graphs import GRAPHS, make
+from replay import replay
 
 FILES = sorted(Path(__file__).with_name("stored").glob("*.onnx"))
 

@@ -1,11 +1,4 @@
-"""Runs the files that test_export.py left in LANEWISE_EXPORTS, where there is no PyTorch and no onnx.
-
-It needs no pytest either: `python exported.py`.
-"""
-
-import os
-import sys
-from pathlib import Path
+"""Opens models in ONNX Runtime, and holds them to stored results. It needs neither PyTorch nor onnx."""
 
 import numpy as np
 import onnxruntime
@@ -13,13 +6,14 @@ import onnxruntime
 import lanewise.onnx
 
 
-def open_session(path, optimized=""):
+def open_session(model, **settings):
     options = onnxruntime.SessionOptions()
-    options.optimized_model_filepath = str(optimized)
+    for name, value in settings.items():
+        setattr(options, name, value)
     # Idle threads would spin while PyTorch and NumPy need the cores.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.register_custom_ops_library(lanewise.onnx.library_path())
-    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 def replay(path):
@@ -36,13 +30,3 @@ def replay(path):
                 # Relative to the largest value, so that a model whose outputs are small is held as tightly.
                 bound = arrays["tolerance"] * np.abs(expected).max(initial=0)
                 assert np.abs(result - expected).max(initial=0) <= bound, where
-
-
-if __name__ == "__main__":
-    paths = sorted(Path(os.environ["LANEWISE_EXPORTS"]).glob("*.onnx"))
-    assert paths
-    for path in paths:
-        print(f"{path.name} on ONNX Runtime {onnxruntime.__version__}")
-        replay(path)
-    assert "torch" not in sys.modules
-    print(f"{len(paths)} passed, 0 failed")
