@@ -8,23 +8,19 @@ import pytest
 import torch
 import torch_geometric
 from mmcv import _ext
+from profiled import operators_run
 from torch.testing import assert_close
 from torch_geometric.nn import GATConv, SoftmaxAggregation, TransformerConv
 
 import lanewise.torch as lt
-from lanewise import _runtime
 
 GRID = [0.05, 0.05, 0.1], [0, -2, -1, 3, 2, 1]
 
 
 @pytest.fixture(autouse=True)
-def calls(monkeypatch):
-    """The C functions that have run."""
+def patch():
     lt.patch("mmcv", "torch_geometric")
     torch.manual_seed(0)
-    names, run = set(), _runtime.Operator.run
-    monkeypatch.setattr(_runtime.Operator, "run", lambda op, args: names.add(op._run.__name__) or run(op, args))
-    return names
 
 
 def with_gradient(function, values, *rest, **options):
@@ -48,37 +44,43 @@ def graph():
 
 @pytest.mark.parametrize("layer", [GATConv, TransformerConv])
 @pytest.mark.parametrize("wrap", [torch.as_tensor, lambda edges: torch_geometric.EdgeIndex(edges).sort_by("col")[0]])
-def test_attention_layers_run_on_lanewise_and_float64_does_not(layer, wrap, calls):
+def test_attention_layers_run_on_lanewise_and_float64_does_not(layer, wrap):
     conv, (x, edges) = layer(6, 4, heads=8), graph()
-    expected = with_gradient(conv.double(), x.double(), edges)
+    with operators_run() as calls:
+        expected = with_gradient(conv.double(), x.double(), edges)
     assert not calls
-    assert_close(with_gradient(conv.float(), x, wrap(edges)), expected, rtol=1e-4, atol=1e-5, check_dtype=False)
-    assert calls == {"lw_graph_softmax", "lw_graph_softmax_backward"}
+    with operators_run() as calls:
+        assert_close(with_gradient(conv.float(), x, wrap(edges)), expected, rtol=1e-4, atol=1e-5, check_dtype=False)
+    assert set(calls) == {"graph_softmax", "graph_softmax_backward"}
 
 
-def test_softmax_aggregation_by_ptr(calls):
+def test_softmax_aggregation_by_ptr():
     x, options = torch.randn(2, 9, 4), {"ptr": torch.tensor([0, 4, 9]), "dim": 1}
     expected = SoftmaxAggregation()(x.double(), **options).float()
-    assert_close(SoftmaxAggregation()(x, **options), expected)
-    assert calls == {"lw_graph_softmax"}
+    with operators_run() as calls:
+        assert_close(SoftmaxAggregation()(x, **options), expected)
+    assert set(calls) == {"graph_softmax"}
 
 
-def test_a_patched_layer_compiles_scripts_and_pickles(calls):
+def test_a_patched_layer_compiles_scripts_and_pickles():
     conv, inputs = GATConv(6, 4, heads=2), graph()
-    compiled = torch.compile(conv, backend="aot_eager")(*inputs)
-    assert calls == {"lw_graph_softmax"}
-    assert_close(compiled, conv(*inputs))
+    compiled = torch.compile(conv, backend="aot_eager")
+    assert_close(compiled(*inputs), conv(*inputs))
+    with operators_run() as calls:
+        compiled(*inputs)
+    assert set(calls) == {"graph_softmax"}
     scores, index = torch.randn(300, 2), inputs[1][1]
     assert_close(torch.jit.script(torch_geometric.utils.softmax)(scores, index), lt.softmax(scores, index))
     assert pickle.loads(pickle.dumps(torch_geometric.utils.softmax)) is torch_geometric.utils.softmax
 
 
 @pytest.mark.parametrize("limits", [(5, 20000), (2, (100, 300)), (-1, -1)])
-def test_voxelization(limits, calls, monkeypatch):
+def test_voxelization(limits, monkeypatch):
     points = torch.randn(20000, 5) * 0.7
     theirs, ours = mmcv.ops.Voxelization(*GRID, *limits), lt.Voxelization(*GRID, *limits)
-    patched = theirs(points)
-    assert calls == {"lw_dynamic_voxelize" if limits[0] < 0 else "lw_voxelize"}
+    with operators_run() as calls:
+        patched = theirs(points)
+    assert set(calls) == {"dynamic_voxelize" if limits[0] < 0 else "voxelize"}
     for name in "dynamic_voxelize_forward", "hard_voxelize_forward":
         monkeypatch.setattr(_ext, name, getattr(_ext, name).__wrapped__)
     assert_close(patched, theirs(points), rtol=0, atol=0)
@@ -88,7 +90,7 @@ def test_voxelization(limits, calls, monkeypatch):
 
 @pytest.mark.parametrize("average", [False, True])
 @pytest.mark.parametrize("batched", [False, True])
-def test_dynamic_scatter(average, batched, calls):
+def test_dynamic_scatter(average, batched):
     """mmcv has no CPU code for it, so its own module, once patched, is held to scatter_reduce."""
     feats, coors = torch.randn(200, 10), torch.randint(-1, 3, (200, 3), dtype=torch.int32)
     if batched:
@@ -101,10 +103,10 @@ def test_dynamic_scatter(average, batched, calls):
         return x.new_zeros(len(voxels), 10).scatter_reduce(0, index, x[kept], reduce, include_self=False)
 
     for module in mmcv.ops.DynamicScatter(*GRID, average), lt.DynamicScatter(*GRID, average):
-        calls.clear()
-        assert_close(with_gradient(lambda x, run=module: run(x, coors)[0], feats), with_gradient(plain, feats))
+        with operators_run() as calls:
+            assert_close(with_gradient(lambda x, run=module: run(x, coors)[0], feats), with_gradient(plain, feats))
         assert_close(module(feats, coors)[1], voxels)
-        assert calls == {"lw_group_points", "lw_dynamic_scatter", "lw_dynamic_scatter_backward"}
+        assert set(calls) == {"group_points", "reduce_groups", "reduce_groups_backward"}
 
 
 def test_the_point_to_voxel_map_that_mmdetection3d_reads():
@@ -114,6 +116,7 @@ def test_the_point_to_voxel_map_that_mmdetection3d_reads():
     assert [len(x) for x in _ext.dynamic_point_to_voxel_forward(torch.ones(0, 1), coors[:0], "max")] == [0] * 4
 
 
-def test_float64_goes_to_mmcv(calls):
-    assert mmcv.ops.Voxelization(*GRID, 5)(torch.rand(9, 4).double())[0].dtype == torch.float64
+def test_float64_goes_to_mmcv():
+    with operators_run() as calls:
+        assert mmcv.ops.Voxelization(*GRID, 5)(torch.rand(9, 4).double())[0].dtype == torch.float64
     assert not calls

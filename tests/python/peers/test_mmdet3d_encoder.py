@@ -1,9 +1,12 @@
 """mmdetection3d's SparseEncoder, unmodified, on spconv and on lanewise. Each runs in a process of its own."""
 
+import multiprocessing
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import torch
+from profiled import operators_run
 from torch.testing import assert_close
 
 CENTERPOINT = {
@@ -24,9 +27,6 @@ def run(backend, folder):
         # Its backward pass asks for a CUDA stream that it never uses.
         spconv.pytorch.ops.get_current_stream = lambda: 0
         torch.set_num_threads(1)  # its gradients move by 5% between one thread and two
-    import mmcv
-
-    mmcv.__version__ = "2.1.0"  # mmdet3d and mmdet refuse 2.2.0 by its number alone
     from mmdet3d.models.middle_encoders import SparseEncoder
 
     results = {}
@@ -38,26 +38,38 @@ def run(backend, folder):
         if backend == "spconv":
             torch.save(model.state_dict(), f"{folder}/{name}.pt")
         model.load_state_dict(torch.load(f"{folder}/{name}.pt"))
-        with torch.profiler.profile() as profile:
+        with operators_run() if backend == "lanewise" else nullcontext() as calls:
             out = model(features, indices, 2)
             grads = torch.autograd.grad(out.square().sum(), [features, *model.parameters()])
-        calls = {event.key: event.count for event in profile.key_averages() if event.key.startswith("lanewise::")}
         results[name] = calls, [out, model.eval()(features, indices, 2), *grads]
+    assert ("lanewise" in sys.modules) == (backend == "lanewise")
     torch.save(results, f"{folder}/{backend}.pt")
 
 
-def test_sparse_encoder_forward_and_backward(tmp_path):
+def run_both(folder):
+    """Imports take longer than the models, so those that know nothing of spconv come before the fork."""
+    import mmcv
+
+    mmcv.__version__ = "2.1.0"  # mmdet3d and mmdet refuse 2.2.0 by its number alone
+    import mmdet.models  # noqa: F401
+
     for backend in ("spconv", "lanewise"):
-        subprocess.run([sys.executable, __file__, backend, tmp_path], check=True, timeout=300)
+        process = multiprocessing.get_context("fork").Process(target=run, args=(backend, folder), daemon=True)
+        process.start()
+        process.join(300)
+        assert process.exitcode == 0, backend
+
+
+def test_sparse_encoder_forward_and_backward(tmp_path):
+    subprocess.run([sys.executable, __file__, tmp_path], check=True, timeout=900)
     theirs, ours = (torch.load(tmp_path / f"{backend}.pt") for backend in ("spconv", "lanewise"))
     for name, layers in (("second", 12), ("centerpoint", 21)):
         calls, values = ours[name]
-        assert not theirs[name][0]
-        assert calls["lanewise::sparse_conv"] == calls["lanewise::sparse_conv_backward"] == layers
-        assert calls["lanewise::conv_map"] == 4 + 4
+        assert calls["sparse_conv"] == calls["sparse_conv_backward"] == layers
+        assert calls["conv_map"] == 4 + 4
         for actual, expected in zip(values, theirs[name][1], strict=True):
             assert_close(actual, expected, rtol=0, atol=1e-3 * expected.abs().max().item())
 
 
 if __name__ == "__main__":
-    run(*sys.argv[1:])
+    run_both(sys.argv[1])

@@ -30,6 +30,11 @@ MODELS = {
 def spconv_on_the_cpu(monkeypatch):
     # Its backward pass asks for a CUDA stream that it never uses.
     monkeypatch.setattr(theirs.ops, "get_current_stream", lambda: 0)
+    # On more threads than one, its results are wrong.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
 
 
 def run(package, model):
