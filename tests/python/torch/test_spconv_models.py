@@ -103,6 +103,7 @@ def test_ten_thousand_calls_keep_nothing():
             scores = lt.softmax(out.features, index)
             (out.dense().sum() + lt.dynamic_scatter(scores, x.indices)[0].sum()).backward()
         gc.collect()
+        sys._clear_type_cache()  # It holds on to the names that were looked up.
         return sys.getallocatedblocks()
 
     before = objects_after(50)
