@@ -31,7 +31,8 @@ class Operator:
     # Whether the order of its sums, which is free, decides between an infinity and NaN.
     any_order: bool = False
     # "function" if `lanewise.torch` has it, "operator" if only `torch.ops.lanewise` does, or None.
-    torch: str | None = "function"
+    # A test may put a function of the case's tensors here.
+    torch: object = "function"
     # What PyTorch calls the function or an argument, if not the same.
     renamed: dict = field(default_factory=dict)
     # The type of PyTorch's integer results, if not the reference's: a type's name, or an argument's.
@@ -86,7 +87,7 @@ def ger(x, y, a=None, alpha=1.0):
 
 @ger.gradients
 def _(grad, x, y, a, alpha):
-    return {"x": alpha * grad @ wide(y), "y": alpha * wide(x) @ grad, "a": grad}
+    return {"x": alpha * grad @ wide(y), "y": alpha * wide(x) @ grad, "a": grad.sum(0) if np.ndim(a) == 1 else grad}
 
 
 @cases("ger", alpha=[1.0])

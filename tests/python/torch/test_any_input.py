@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy_cases import OPERATORS, having
 from properties import any_case, pick, seeded
 from spconv_cases import densified, voxels
-from torch_cases import LAYOUTS, TOLERANCE, assert_near, assert_right, call, requiring_grad, tensors
+from torch_cases import LAYOUTS, TOLERANCE, assert_near, assert_right, call, called_by, requiring_grad, tensors
 
 import lanewise.torch as lt
 from lanewise.torch import spconv
@@ -74,7 +74,7 @@ def test_softmax_along_any_axis(data):
     def along(src, **groups):
         return lt.softmax(layout(src.movedim(0, dim).contiguous()), **groups, dim=dim).movedim(dim, 0)
 
-    assert_right(case, inputs, along, least=1)
+    assert_right(called_by(along, case), inputs, least=1)
 
 
 @seeded(40)

@@ -1,10 +1,14 @@
 """Each operator against the table, its registration, and what only PyTorch's functions do."""
 
+import itertools
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from numpy_cases import OPERATORS, as_tuple, having, make, typed
+from operator_table import graph_softmax
 from torch.testing import assert_close
 from torch_cases import (
     OPS,
@@ -13,6 +17,7 @@ from torch_cases import (
     assert_near,
     assert_right,
     call,
+    called_by,
     operator_arguments,
     requiring_grad,
     tensors,
@@ -26,6 +31,20 @@ NAMES = having("torch")
 # Tracing is slow, so it gets each operator's case with the most arrays, and those that take another way back.
 TRACED = {OPERATORS[name].name: name for name in sorted(NAMES, key=lambda name: len(make(name, 0).arrays()))}
 TRACED = {*TRACED.values(), "conv,kind=regular,step=bias,inverse=True", "scatter,step=mask"}
+# Calls that only PyTorch takes: a case of the table, and its change.
+VARIANTS = {
+    "ger,broadcast": ("ger,with_a=True", lambda case: case.given(a=case.arguments["a"][0])),
+    "graph_softmax": ("softmax,by=index,backward=False", partial(called_by, lt.graph_softmax)),
+    "softmax,dim=-1": (
+        "softmax,by=ptr,backward=False",
+        partial(called_by, lambda src, ptr: lt.softmax(src.T, None, ptr, dim=-1).T),
+    ),
+}
+
+
+def case_of(name, dtype="float32"):
+    name, change = VARIANTS.get(name, (name, lambda case: case))
+    return change(make(name, dtype=dtype))
 
 
 @pytest.fixture(autouse=True)
@@ -33,28 +52,17 @@ def seed():
     torch.manual_seed(0)
 
 
-@pytest.mark.parametrize(("name", "dtype"), typed(NAMES))
+@pytest.mark.parametrize(("name", "dtype"), [*typed(NAMES), *itertools.product(VARIANTS, TOLERANCE)])
 def test_values_and_gradients(name, dtype):
-    case = make(name, dtype=dtype)
+    case = case_of(name, dtype)
     assert_right(case, tensors(case))
     assert_consistent(case)
 
 
-@pytest.mark.parametrize("dtype", TOLERANCE)
-def test_other_ways_to_call_softmax(dtype):
-    by_index, by_ptr = (make(f"softmax,by={by},backward=False", dtype=dtype) for by in ("index", "ptr"))
-    for case, function in (
-        (by_index, lt.graph_softmax),
-        (by_ptr, lambda src, ptr: lt.softmax(src.t(), None, ptr, dim=-1).t()),
-    ):
-        assert_right(case, tensors(case), function)
-        assert_consistent(case, function)
-
-
-@pytest.mark.parametrize("name", having("torch", "twice"))
+@pytest.mark.parametrize("name", [*having("torch", "twice"), *VARIANTS])
 def test_second_derivatives(name):
     """The gradient of the cubes' sum has a symmetric Jacobian, so its own gradient is its slope in that direction."""
-    case = make(name)
+    case = case_of(name)
 
     def first(moved):
         return moved.gradients(3 * as_tuple(moved.expected)[0] ** 2)
@@ -81,9 +89,9 @@ def test_opcheck(name, rows):
     assert results == dict.fromkeys(checks, "SUCCESS")
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if OPERATORS[name].torch == "function"])
+@pytest.mark.parametrize("name", [*(name for name in NAMES if OPERATORS[name].torch == "function"), *VARIANTS])
 def test_unreadable_tensors_are_refused_by_name(name):
-    case = make(name)
+    case = case_of(name)
     inputs = tensors(case)
     for argument, x in inputs.items():
         for bad, error, cause in [
@@ -94,17 +102,6 @@ def test_unreadable_tensors_are_refused_by_name(name):
         ]:
             with pytest.raises(error, match=f": {case.operator.renamed.get(argument, argument)} {cause}"):
                 call(case, **inputs | {argument: bad})
-
-
-@pytest.mark.parametrize("dtype", TOLERANCE)
-def test_ger_broadcasts_a(dtype):
-    x, y, a = leaves = [torch.randn(size).to(getattr(torch, dtype)).requires_grad_() for size in (5, 9, 9)]
-    outs = lt.ger(x, y, a), a.double() + x.double().outer(y.double())
-    grad = torch.randn_like(outs[0])
-    assert grad.dtype == a.dtype
-    ours, plain = ((out, *torch.autograd.grad(out, leaves, grad.to(out.dtype))) for out in outs)
-    for result, wanted in zip(ours, plain, strict=True):
-        assert_near(result, wanted.detach(), dtype)
 
 
 def test_aggregation_samples_as_grid_sample_does():
@@ -123,7 +120,10 @@ def test_indices_from_nonzero():
     coors = (torch.rand(4, 5, 6) < 0.5).nonzero()
     feats = torch.randn(len(coors), 3)
     assert_close(lt.dynamic_scatter(feats, coors), (feats, coors))
-    assert_close(lt.graph_softmax(feats, coors[:, 1]), lt.graph_softmax(feats, coors[:, 1].contiguous()))
+    assert_close(
+        lt.graph_softmax(feats, coors[:, 1]),
+        torch.tensor(graph_softmax.reference(feats.numpy(), coors[:, 1].numpy())).float(),
+    )
 
 
 def test_a_pending_negation_is_applied():

@@ -1,6 +1,6 @@
 """The cases of operator_table.py, called through PyTorch and held to the table's references."""
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -42,8 +42,14 @@ def operator_arguments(case, inputs, wanted=(True, True, True)):
     return tuple(values[each.name] for each in getattr(OPS, case.operator.name).default._schema.arguments)
 
 
+def called_by(function, case):
+    return replace(case, operator=replace(case.operator, torch=function))
+
+
 def call(case, **inputs):
     operator = case.operator
+    if callable(operator.torch):
+        return operator.torch(**inputs)
     if operator.torch == "operator":
         return getattr(OPS, operator.name)(*operator_arguments(case, inputs))
     function = getattr(lt, operator.renamed.get(operator.name, operator.name))
@@ -56,20 +62,20 @@ def assert_near(result, wanted, dtype, least=0):
     torch.testing.assert_close(result.double(), wanted, rtol=0, atol=bound)
 
 
-def with_gradients(function, inputs, names, grad):
+def with_gradients(case, inputs, names, grad):
     """The results, and the named inputs' gradients when the first result's is `grad(result)`."""
     leaves = requiring_grad(inputs, names)
-    results = as_tuple(function(**leaves))
+    results = as_tuple(call(case, **leaves))
     gradients = torch.autograd.grad(results[0], [leaves[name] for name in names], grad(results[0])) if names else ()
     return results, dict(zip(names, gradients, strict=True))
 
 
-def assert_right(case, inputs, function=None, least=0):
+def assert_right(case, inputs, least=0):
     """The results and the gradients. `least` bounds the gradients' scale, for inputs so small that all may cancel."""
     expected, index_type = as_tuple(case.expected), case.operator.index_type
     grad = np.random.default_rng(0).integers(-32, 32, expected[0].shape) / 16  # exact in every type
     slopes = case.gradients(grad)
-    results, gradients = with_gradients(function or partial(call, case), inputs, slopes, lambda x: x.new_tensor(grad))
+    results, gradients = with_gradients(case, inputs, slopes, lambda x: x.new_tensor(grad))
     # An operator returns an empty tensor for a result that was not asked for.
     assert not any(result.numel() for result in results[len(expected) :])
     for result, wanted in zip(results[: len(expected)], expected, strict=True):
@@ -83,11 +89,11 @@ def assert_right(case, inputs, function=None, least=0):
         assert_near(gradient, slopes[name], case.dtype, least)
 
 
-def assert_consistent(case, function=None):
+def assert_consistent(case):
     """Strides, index types and which gradients are asked for change nothing. A result may be changed in place."""
-    function, names = function or partial(call, case), case.differentiable
-    results, gradients = with_gradients(function, tensors(case, index_type=torch.int32), names, torch.ones_like)
+    names = case.differentiable
+    results, gradients = with_gradients(case, tensors(case, index_type=torch.int32), names, torch.ones_like)
     for some in (names, [], *([name] for name in names)):
-        sliced = with_gradients(function, tensors(case, "columns"), some, lambda x: x.new_ones(()).expand_as(x))
+        sliced = with_gradients(case, tensors(case, "columns"), some, lambda x: x.new_ones(()).expand_as(x))
         torch.testing.assert_close((sliced[0][0], sliced[1]), (results[0], {name: gradients[name] for name in some}))
     assert torch.equal(results[0].relu(), results[0].relu_())
