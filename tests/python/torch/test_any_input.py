@@ -34,7 +34,7 @@ def assert_faults_are_refused(function, inputs, outside, as_lists, broadcast=Non
     faults = [(name, torch.tensor(array)) for name, array in outside]
     faults += [(name, inputs[name].tolist()) for name in as_lists]
     for name, x in inputs.items():
-        faults.append((name, x.new_zeros([4] * 7)))
+        faults.append((name, x.new_zeros(99, *[1] * 6)))  # too many axes, or else too many rows
         if name != broadcast:
             faults.append((name, x.new_zeros(())))
         if x.is_floating_point() or x.numel():  # an empty array holds nothing but integers
