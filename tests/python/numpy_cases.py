@@ -38,8 +38,12 @@ class Case:
         with np.errstate(all="ignore"):
             return self.operator.reference(**self.arguments)
 
+    def main(self, results):
+        """The result that has a gradient."""
+        return as_tuple(results)[self.operator.of_result]
+
     def gradients(self, grad):
-        """Those of the arguments that have one, given the first result's."""
+        """Those of the arguments that have one, given that of the main result."""
         gradients = self.operator.derivative(grad, **self.arguments) if self.operator.derivative else {}
         return {name: gradients[name] for name in self.arrays("f") if name in gradients}
 
@@ -53,7 +57,7 @@ class Case:
 
     @property
     def differentiable(self):
-        return list(self.gradients(np.ones(as_tuple(self.expected)[0].shape)))
+        return list(self.gradients(np.ones(self.main(self.expected).shape)))
 
     def given(self, **changes):
         return replace(self, arguments=self.arguments | changes)

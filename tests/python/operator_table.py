@@ -37,8 +37,9 @@ class Operator:
     renamed: dict = field(default_factory=dict)
     # The type of PyTorch's integer results, if not the reference's: a type's name, or an argument's.
     index_type: str = ""
-    # From the first result's gradient and the arguments, a dict of their gradients. And whether those have one too.
+    # From one result's gradient and the arguments, a dict of their gradients. And whether those have one too.
     derivative: object = None
+    of_result: int = 0
     twice: bool = False
     # The ONNX node and its inputs in order. The other arguments are attributes.
     onnx: str | None = None
@@ -580,3 +581,41 @@ def _(draw, step):
         return dynamic_voxelize, arguments
     arguments.update(max_points=draw.size(2, 0, 5), max_voxels=draw.size(9, 0, 30), mean=step == "mean")
     return voxelize, arguments
+
+
+# Searches among points
+
+
+@operator(dtypes=("float32",), outside={"ptr": (-1, 999), "queries_ptr": (-1, 999)}, of_result=1, twice=True)
+def knn(points, queries, k, ptr=None, queries_ptr=None):
+    squares = (queries[:, None, :3] - points[:, :3]) ** 2
+    distances = (squares[..., 0] + squares[..., 1]) + squares[..., 2]
+    seen = np.isfinite(queries[:, None, :3]).all(2) & np.isfinite(points[:, :3]).all(1)
+    if ptr is not None:
+        clouds = [np.repeat(np.arange(len(ptr) - 1), np.diff(whole(each))) for each in (queries_ptr, ptr)]
+        seen &= np.equal.outer(*clouds)
+    distances = np.pad(np.where(seen, wide(distances), np.nan), [(0, 0), (0, k)], constant_values=np.nan)
+    rows = np.argsort(distances, kind="stable")[:, :k]
+    nearest = np.take_along_axis(distances, rows, 1)
+    return np.where(np.isnan(nearest), -1, rows).astype(np.int32), np.where(np.isnan(nearest), np.inf, nearest)
+
+
+@knn.gradients
+def _(grad, points, queries, **rest):
+    rows = knn.reference(points, queries, **rest)[0]
+    grads = {"points": np.zeros(points.shape), "queries": np.zeros(queries.shape)}
+    for query, place in np.argwhere(rows >= 0):
+        pull = 2 * grad[query, place] * (wide(queries[query, :3]) - points[rows[query, place], :3])
+        grads["queries"][query, :3] += pull
+        grads["points"][rows[query, place], :3] -= pull
+    return grads
+
+
+@cases("knn", clouds=BOTH)
+def _(draw, clouds):
+    points, queries = draw.values(draw.rows, draw.size(4, 3, 6)), draw.values(draw.size(19), 3)
+    arguments = {"points": points, "queries": queries, "k": draw.size(3)}
+    if clouds:
+        arguments.update(ptr=np.int32([0, len(points) // 2, len(points)]))
+        arguments.update(queries_ptr=np.int32([0, len(queries) // 3, len(queries)]))
+    return knn, arguments

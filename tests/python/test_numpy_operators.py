@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy_cases import CASES, as_tuple, assert_close, having, make, typed
+from numpy_cases import CASES, assert_close, having, make, typed
 from operator_table import KINDS
 
 import lanewise as lw
@@ -32,12 +32,12 @@ def test_empty_and_single_inputs(name, rows):
 @pytest.mark.parametrize("name", having("derivative"))
 def test_the_tables_gradients_are_the_slopes_of_its_references(name):
     case, normal = make(name), np.random.default_rng(1).standard_normal
-    grad = normal(as_tuple(case.expected)[0].shape)
+    grad = normal(case.main(case.expected).shape)
     gradients = case.gradients(grad)
     assert gradients
     for argument, gradient in gradients.items():
         way = normal(gradient.shape)
-        slope = case.slope(lambda moved: as_tuple(moved.expected)[0], {argument: way})
+        slope = case.slope(lambda moved: case.main(moved.expected), {argument: way})
         assert np.vdot(gradient, way) == pytest.approx(np.vdot(grad, slope), rel=1e-4), argument
 
 
@@ -59,6 +59,12 @@ def test_conv_out_shape(kind):
     case = make(f"kernel_map,kind={kind}")
     geometry = {name: value for name, value in case.arguments.items() if name not in ("indices", "batch_size")}
     assert lw.conv_out_shape(**geometry) == tuple(case.expected[0])
+
+
+def test_knn_of_many_and_of_too_few():
+    line = np.float32([[x, 0, 0] for x in range(200)])
+    assert lw.knn(line, line[:1], 150)[0].tolist() == [list(range(150))]
+    assert [each.tolist() for each in lw.knn(line[:2], line[2:3], 3)] == [[[1, 0, -1]], [[1, 4, np.inf]]]
 
 
 def test_voxel_grid_shape():

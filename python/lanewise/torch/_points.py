@@ -12,20 +12,21 @@ from ._bridge import check, operator
 
 @operator("knn(Tensor points, Tensor queries, SymInt k, Tensor? ptr, Tensor? queries_ptr) -> (Tensor, Tensor)")
 def _knn(points: Array, queries: Array, k: int, ptr: Array | None, queries_ptr: Array | None) -> tuple[Array, Array]:
-    return numpy_layer.knn(points, queries, k, ptr=ptr, queries_ptr=queries_ptr)
+    """The distances come first: `torch.library.opcheck` adds the results up in the type of the first."""
+    return numpy_layer.knn(points, queries, k, ptr=ptr, queries_ptr=queries_ptr)[::-1]
 
 
 @_knn.register_fake
 def _(points: Tensor, queries: Tensor, k: int, *_ptrs: object) -> tuple[Tensor, Tensor]:
     shape = queries.shape[0], k
-    return points.new_empty(shape, dtype=torch.int32), points.new_empty(shape)
+    return points.new_empty(shape), points.new_empty(shape, dtype=torch.int32)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(*inputs[:2], output[0])
+    ctx.save_for_backward(*inputs[:2], output[1])
 
 
-def _gradients(ctx: Any, _indices: None, grad: Tensor) -> tuple[Tensor | None, ...]:
+def _gradients(ctx: Any, grad: Tensor, _indices: None) -> tuple[Tensor | None, ...]:
     points, queries, indices = ctx.saved_tensors
     # A row of padding stands for the missing neighbours, so that an empty cloud has one too.
     padded, rows = torch.nn.functional.pad(points[:, :3], (0, 0, 1, 0)), indices.long() + 1
@@ -50,5 +51,5 @@ def knn(
     for name, rows in (("points", points), ("queries", queries)):
         if rows.dtype != torch.float32:
             raise TypeError(f"knn: {name} is {rows.dtype}; convert it with {name}.float()")
-    indices, distances = _knn(points, queries, k, ptr, queries_ptr)
+    distances, indices = _knn(points, queries, k, ptr, queries_ptr)
     return indices, distances

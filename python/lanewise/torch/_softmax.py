@@ -38,7 +38,9 @@ def _second_gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     """Models that train on forces, or with a gradient penalty, differentiate PyG's softmax twice."""
     grad_out, output, index, ptr = ctx.saved_tensors
     # Each edge stands for its node by the node's first place in sorted order, so memory follows the edges.
-    nodes = index.contiguous() if ptr is None else torch.repeat_interleave(ptr.diff(), output_size=output.shape[0])
+    nodes = (
+        index.contiguous() if ptr is None else torch.repeat_interleave(ptr.long().diff(), output_size=output.shape[0])
+    )
     places = torch.searchsorted(nodes.sort().values, nodes)
 
     def expectation(values: Tensor) -> Tensor:

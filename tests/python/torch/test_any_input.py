@@ -44,15 +44,10 @@ def assert_faults_are_refused(function, inputs, outside, as_lists, broadcast=Non
             function(**inputs | {name: wrong})
 
 
-KNOWN = {
-    "graph_softmax_backward": pytest.mark.xfail(
-        raises=NotImplementedError, reason="the second derivative fails on a ptr that is narrower than int32"
-    )
-}
 EACH = dict.fromkeys(OPERATORS[name].name for name in having("torch"))
 
 
-@pytest.mark.parametrize("operator", [pytest.param(name, marks=KNOWN.get(name, ())) for name in EACH])
+@pytest.mark.parametrize("operator", EACH)
 @seeded(25)
 @given(data=st.data())
 def test_results_gradients_and_faults(operator, data):

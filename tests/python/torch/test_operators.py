@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from numpy_cases import OPERATORS, as_tuple, having, make, typed
+from numpy_cases import OPERATORS, having, make, typed
 from operator_table import graph_softmax
 from torch.testing import assert_close
 from torch_cases import (
@@ -65,12 +65,12 @@ def test_second_derivatives(name):
     case = case_of(name)
 
     def first(moved):
-        return moved.gradients(3 * as_tuple(moved.expected)[0] ** 2)
+        return moved.gradients(3 * case.main(moved.expected) ** 2)
 
     direction = {name: torch.randn(x.shape).double().numpy() for name, x in first(case).items()}
     inputs = requiring_grad(tensors(case), direction)
     leaves = [inputs[name] for name in direction]
-    gradients = torch.autograd.grad(as_tuple(call(case, **inputs))[0].pow(3).sum(), leaves, create_graph=True)
+    gradients = torch.autograd.grad(case.main(call(case, **inputs)).pow(3).sum(), leaves, create_graph=True)
     found = torch.autograd.grad(gradients, leaves, [torch.tensor(way).float() for way in direction.values()])
     for name, result in zip(direction, found, strict=True):
         assert_near(result, case.slope(lambda moved, name=name: first(moved)[name], direction), "float32")

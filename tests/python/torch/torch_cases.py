@@ -63,17 +63,18 @@ def assert_near(result, wanted, dtype, least=0):
 
 
 def with_gradients(case, inputs, names, grad):
-    """The results, and the named inputs' gradients when the first result's is `grad(result)`."""
+    """The results, and the named inputs' gradients when the main result's is `grad(result)`."""
     leaves = requiring_grad(inputs, names)
     results = as_tuple(call(case, **leaves))
-    gradients = torch.autograd.grad(results[0], [leaves[name] for name in names], grad(results[0])) if names else ()
+    main = case.main(results)
+    gradients = torch.autograd.grad(main, [leaves[name] for name in names], grad(main)) if names else ()
     return results, dict(zip(names, gradients, strict=True))
 
 
 def assert_right(case, inputs, least=0):
     """The results and the gradients. `least` bounds the gradients' scale, for inputs so small that all may cancel."""
     expected, index_type = as_tuple(case.expected), case.operator.index_type
-    grad = np.random.default_rng(0).integers(-32, 32, expected[0].shape) / 16  # exact in every type
+    grad = np.random.default_rng(0).integers(-32, 32, case.main(expected).shape) / 16  # exact in every type
     slopes = case.gradients(grad)
     results, gradients = with_gradients(case, inputs, slopes, lambda x: x.new_tensor(grad))
     # An operator returns an empty tensor for a result that was not asked for.
