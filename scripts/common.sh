@@ -6,6 +6,9 @@ root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 # The `cli` extra of pyproject.toml.
 cli_packages=(typer rich matplotlib pypcd4 chardet)
 
+# Decided here, since a job's standard input is never the terminal.
+if [[ -t 0 ]]; then export LANEWISE_AT_TERMINAL=1; fi
+
 # Jobs ignore Ctrl-C, so it is passed on to them.
 trap 'kill 0' INT
 
@@ -34,7 +37,8 @@ host_isas() {
     if cpu_has avx512{f,bw,dq,vl}; then printf ,avx512; fi
 }
 
-# need PACKAGE...: installs the Debian packages that are missing. NAME:ARCH enables that architecture first.
+# need PACKAGE...: installs the Debian packages that are missing, and at a terminal asks first. NAME:ARCH enables
+# that architecture.
 need() {
     command -v dpkg-query >/dev/null ||
         die "this system has no apt. Install its equivalents of these Debian packages, then use Meson directly: $*"
@@ -45,13 +49,19 @@ need() {
     done
     ((${#missing[@]})) || return 0
 
+    # One question is asked at a time.
+    mkdir -p "$root/build"
+    if [[ -v LANEWISE_AT_TERMINAL ]]; then
+        # shellcheck disable=SC2016 # expanded by the inner shell
+        flock "$root/build" bash -c 'read -rp "Install with apt: $*? [y/N] " </dev/tty 2>/dev/tty && [[ $REPLY == [Yy]* ]]' \
+            - "${missing[@]}" || die "these packages are needed, and were not installed: ${missing[*]}"
+    fi
     if ((EUID != 0)); then
         { command -v sudo >/dev/null && sudo true; } || die "installing these packages needs root or sudo: ${missing[*]}"
         as_root=(sudo)
     fi
     echo "Installing ${missing[*]}"
     # Apt gives up if another step is installing too.
-    mkdir -p "$root/build"
     as_root=(flock "$root/build" "${as_root[@]}")
     for package in "${missing[@]}"; do
         [[ ${package#*:} == "$(dpkg --print-architecture)" ]] || "${as_root[@]}" dpkg --add-architecture "${package#*:}"
@@ -133,8 +143,22 @@ pip_install() {
 # onnxruntime_headers: fetches them, and sets onnxruntime_option to the Meson option that names them.
 onnxruntime_headers() {
     conda_env "$root/build/env/onnxruntime-cpp" 'onnxruntime-cpp=*=*_cpu'
-    # shellcheck disable=SC2034 # read by the callers
     onnxruntime_option=-Donnxruntime_include=$root/build/env/onnxruntime-cpp/include/onnxruntime
+}
+
+# configure_release: build/, which the tests and the checks share. It has everything, and warnings are errors.
+configure_release() {
+    # torch.compile builds with g++ too.
+    need_toolchain g++ libcmocka-dev libbenchmark-dev libcjson-dev
+    local onnxruntime_option=-Donnxruntime_include=
+    if command -v micromamba >/dev/null; then onnxruntime_headers; fi
+    configure "$root/build" --buildtype=release --werror --auto-features=enabled "$onnxruntime_option"
+}
+
+# build_release [TARGET...]
+build_release() {
+    configure_release
+    build "$root/build" "$@"
 }
 
 # torch_env: build/env/torch, where the Python code is tested and its types are checked.

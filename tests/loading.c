@@ -114,7 +114,5 @@ int main(int argc, char **argv)
     core_path = argv[1];
     openmp_path = argv[2];
     const struct CMUnitTest tests[] = {cmocka_unit_test(core_unloads), cmocka_unit_test(pool_survives_unloading)};
-    const int failed = cmocka_run_group_tests(tests, NULL, NULL);
-    printf("%d passed, %d failed\n", (int)(sizeof tests / sizeof *tests) - failed, failed);
-    return failed;
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

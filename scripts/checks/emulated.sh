@@ -1,15 +1,15 @@
 # shellcheck shell=bash
 # Checks on CPUs that this machine is not.
-# shellcheck source=scripts/checks/builds.sh
-source "$(dirname "${BASH_SOURCE[0]}")/builds.sh"
+# shellcheck source=scripts/aarch64.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../aarch64.sh"
 
 aarch64=build/check/aarch64
 
 # expect_demo ISA COMMAND...: an emulated demo must choose that ISA, pass, and print the native one's checksums.
 expect_demo() {
     local output checksums
-    build_strict tools/demo/lanewise-demo
-    checksums=$("$strict/tools/demo/lanewise-demo" | grep '^Checksum:')
+    build_release tools/demo/lanewise-demo
+    checksums=$(build/tools/demo/lanewise-demo | grep '^Checksum:')
     output=$(unset LANEWISE_ISA && "${@:2}" 2>&1) || die "${*:2} failed:"$'\n'"$output"
     grep -qE "^ISA: +$1 " <<<"$output" || die "${*:2} did not choose $1:"$'\n'"$output"
     grep -qxF "$checksums" <<<"$output" || die "${*:2} did not print '$checksums':"$'\n'"$output"
@@ -18,9 +18,9 @@ expect_demo() {
 step_old-x86() {
     on_x86 || { echo "skipped: this host does not build for x86" && return; }
     need qemu-user
-    expect_demo generic qemu-x86_64 -cpu Nehalem "$strict/tools/demo/lanewise-demo"
-    expect_demo generic qemu-x86_64 -cpu Haswell,-fma "$strict/tools/demo/lanewise-demo"
-    expect_demo avx2 qemu-x86_64 -cpu Haswell "$strict/tools/demo/lanewise-demo"
+    expect_demo generic qemu-x86_64 -cpu Nehalem build/tools/demo/lanewise-demo
+    expect_demo generic qemu-x86_64 -cpu Haswell,-fma build/tools/demo/lanewise-demo
+    expect_demo avx2 qemu-x86_64 -cpu Haswell build/tools/demo/lanewise-demo
 }
 
 # build_aarch64 DIRECTORY MESON_OPTION...

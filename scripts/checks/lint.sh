@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Checks on the source.
-# shellcheck source=scripts/checks/builds.sh
-source "$(dirname "${BASH_SOURCE[0]}")/builds.sh"
+# shellcheck source=scripts/aarch64.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../aarch64.sh"
 
 step_format() {
     need clang-format-14
@@ -32,17 +32,17 @@ step_mypy() {
 }
 
 step_werror() {
-    build_strict all
+    build_release all
 }
 
 # A kernel is compiled for each ISA and dtype, but linted once. One more file for each ISA brings in its vec.h.
 step_tidy() {
     need clang-tidy-14 libomp-14-dev jq
-    configure_strict
+    configure_release
     local database=build/check/tidy
     mkdir -p "$database"
     jq 'unique_by(.file) + unique_by([.command | scan(" -m\\S+")]) | unique' \
-        "$strict/compile_commands.json" >"$database/compile_commands.json"
+        build/compile_commands.json >"$database/compile_commands.json"
     run-clang-tidy-14 -quiet -p "$database" -j "$(nproc)" \
         -extra-arg=-Wno-{unknown-warning-option,ignored-optimization-argument} 2>&1 |
         sed -E '/clang-tidy-14 .*-p=|^[0-9]+ warnings? generated/d'

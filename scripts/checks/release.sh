@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Checks on what users get.
-# shellcheck source=scripts/checks/builds.sh
-source "$(dirname "${BASH_SOURCE[0]}")/builds.sh"
+# shellcheck source=scripts/aarch64.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../aarch64.sh"
 
 # abi [--record]. The kernels are no part of the ABI, so the quickest build of them will do.
 abi() {
@@ -22,8 +22,8 @@ step_abi-record() {
 
 step_install() {
     need cmake make
-    build_strict all
-    quietly tests/install/test.sh "$strict"
+    build_release all
+    quietly tests/install/test.sh build
 }
 
 step_demo() {
@@ -32,8 +32,8 @@ step_demo() {
 
 # Each case runs once, to show that it still works. Nothing is judged by its time.
 step_bench() {
-    build_strict bench/lanewise-bench
-    quietly "$strict/bench/lanewise-bench" --benchmark_min_time=0
+    build_release bench/lanewise-bench
+    quietly build/bench/lanewise-bench --benchmark_min_time=0
 }
 
 # One build covers the ways to install: the sdist holds the last commit, as a git URL does, and the wheel is built from

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The C tests and the fuzzer under the sanitizers, on every ISA that this machine has.
-# shellcheck source=scripts/checks/builds.sh
-source "$(dirname "${BASH_SOURCE[0]}")/builds.sh"
+# shellcheck source=scripts/aarch64.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../aarch64.sh"
 
 need_clang() {
     need_toolchain libcmocka-dev clang-14 libclang-rt-14-dev
@@ -22,9 +22,7 @@ step_asan-gcc() {
     local directory=build/check/asan-gcc
     need_toolchain libcmocka-dev libcjson-dev
     instrument "$directory" '' -Db_sanitize=address,undefined -Dexamples=enabled -Dopenmp=enabled
-    build "$directory" tests/lanewise-tests example-programs
-    quietly sanitized "$directory/tests/lanewise-tests"
-    quietly sanitized examples/test.sh "$directory"/examples
+    quietly sanitized meson test -C "$directory" --print-errorlogs lanewise-tests encoder programs
 }
 
 # The tests and the fuzzer share a build.

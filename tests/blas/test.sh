@@ -7,7 +7,6 @@ tester=$(echo /usr/lib/*/blas/xblat2s)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
-passed=0
 failed=0
 
 # Netlib's own settings with every other routine turned off, and then again with sizes up to its largest, 65.
@@ -19,15 +18,12 @@ for isa in generic neon avx2 avx512; do
     for settings in standard.in large.in; do
         rm -f sblat2.out
         LANEWISE_ISA=$isa LD_PRELOAD=$adapter "$tester" <"$settings" >calls.txt 2>&1 || true
-        if grep -q 'SGER  *PASSED THE TESTS OF ERROR-EXITS' sblat2.out &&
-            grep -q 'SGER  *PASSED THE COMPUTATIONAL TESTS' sblat2.out && grep -q 'called [1-9]' calls.txt; then
-            passed=$((passed + 1))
-        else
-            failed=$((failed + 1))
+        if ! { grep -q 'SGER  *PASSED THE TESTS OF ERROR-EXITS' sblat2.out &&
+            grep -q 'SGER  *PASSED THE COMPUTATIONAL TESTS' sblat2.out && grep -q 'called [1-9]' calls.txt; }; then
+            failed=1
             echo "FAILED: $isa, $settings"
             cat calls.txt sblat2.out
         fi
     done
 done
-echo "$passed passed, $failed failed"
-((failed == 0))
+exit "$failed"

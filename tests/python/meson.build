@@ -1,0 +1,12 @@
+# These need the environments of scripts/test, so a plain `meson test` leaves them out. The longest start first.
+foreach name, suite : {'torch': 'python', 'numpy': 'python', 'onnx': 'conda', 'peers': 'conda'}
+  test(
+    name, find_program('run'),
+    args: name,
+    env: {'LANEWISE_BUILD_DIR': meson.project_build_root()},
+    suite: suite,
+    priority: 1,
+    timeout: 1800,
+    verbose: true,
+  )
+endforeach
