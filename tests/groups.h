@@ -3,10 +3,12 @@
 #define LANEWISE_TEST_GROUPS_H
 
 #include "harness/harness.h"
+#include "operator_groups.h" /* OPERATOR_GROUPS(X), from the list in meson.build */
 
-extern const test_case reference_tests[], context_tests[], startup_tests[], ger_tests[], softmax_tests[],
-    group_points_tests[], scatter_tests[], aggregation_tests[], im2col_tests[], dynamic_voxelize_tests[],
-    voxelize_tests[], conv_map_tests[], conv_tests[], conv_backward_tests[], pool_tests[], dense_tests[];
+#define DECLARE_GROUP(name) extern const test_case name##_tests[];
+OPERATOR_GROUPS(DECLARE_GROUP)
+
+extern const test_case reference_tests[], context_tests[], startup_tests[];
 
 /* Linked only into a program that has the companion library. */
 extern const test_case openmp_tests[] __attribute__((weak));

@@ -10,87 +10,92 @@
 #include <stdio.h>
 #include <time.h>
 
+#define GROUP(name) {#name, name##_tests},
+
 static const struct {
     const char *name;
     const test_case *tests;
-} groups[] = {
-    {"reference", reference_tests}, {"context", context_tests},
-    {"startup", startup_tests},     {"ger", ger_tests},
-    {"softmax", softmax_tests},     {"group_points", group_points_tests},
-    {"scatter", scatter_tests},     {"aggregation", aggregation_tests},
-    {"im2col", im2col_tests},       {"dynamic_voxelize", dynamic_voxelize_tests},
-    {"voxelize", voxelize_tests},   {"conv_map", conv_map_tests},
-    {"conv", conv_tests},           {"conv_backward", conv_backward_tests},
-    {"pool", pool_tests},           {"dense", dense_tests},
-    {"openmp", openmp_tests},
-};
+} groups[] = {GROUP(reference) GROUP(context) GROUP(startup) OPERATOR_GROUPS(GROUP) GROUP(openmp)};
+
+enum { MAX_GROUP_TESTS = 64 };
+
+/* A test of a group's own, or one that is derived from its description. */
+typedef struct unit {
+    char name[96];
+    const test_case *test;
+    const derived_test *derived;
+} unit;
 
 static unsigned long long seed;
-static const char *only_isa;
-static int passed, skipped;
+static int passed;
 
-bool isa_under_test(lw_isa isa)
+static void run_unit(void **state)
 {
-    return lw_isa_available(isa) && (!only_isa || strcmp(only_isa, lw_isa_name(isa)) == 0);
-}
-
-void skip_because(const char *reason)
-{
-    print_message("skipped: %s\n", reason);
-    skipped++;
-    skip();
-}
-
-static void run_case(void **state)
-{
-    const test_case *test = *state;
+    const unit *u = *state;
     reset_case();
     seed_random(seed);
-    test->run();
+    if (u->derived)
+        run_derived(u->derived, u->test->op);
+    else
+        u->test->run();
     passed++;
-}
-
-static bool matches(const char *pattern, const char *group, const char *test)
-{
-    char path[128];
-    (void)snprintf(path, sizeof path, "%s/%s", group, test);
-    return fnmatch(pattern, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
 }
 
 /* `patterns` ends with NULL, and an empty list chooses everything. */
 static bool is_chosen(char **patterns, const char *group, const char *test)
 {
+    char path[128];
+    (void)snprintf(path, sizeof path, "%s/%s", group, test);
     bool chosen = !*patterns;
     for (; *patterns && !chosen; patterns++)
-        chosen = matches(*patterns, group, test);
+        chosen = fnmatch(*patterns, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
     return chosen;
 }
 
-/* Returns how many tests it ran. */
-static int run_group(const char *name, const test_case *test, char **patterns)
+static bool choose(unit *u, char **patterns, const char *group, const test_case *test, const derived_test *derived)
 {
-    struct CMUnitTest units[64];
+    *u = (unit){.test = test, .derived = derived};
+    (void)snprintf(u->name, sizeof u->name, "%s%s", test->name, derived ? derived->name : "");
+    return is_chosen(patterns, group, u->name);
+}
+
+/* Returns how many of the group's tests the patterns choose. */
+static int choose_units(unit units[MAX_GROUP_TESTS], size_t group, char **patterns)
+{
     int count = 0;
-    for (; test && test->name; test++) {
-        if (count == COUNT(units))
+    for (const test_case *test = groups[group].tests; test && test->name; test++) {
+        if (count + DERIVED_TESTS > MAX_GROUP_TESTS)
             abort();
-        if (is_chosen(patterns, name, test->name))
-            units[count++] =
-                (struct CMUnitTest){.name = test->name, .test_func = run_case, .initial_state = (void *)test};
-    }
-    if (count) {
-        printf("\n%s\n", name);
-        _cmocka_run_group_tests(name, units, (size_t)count, NULL, NULL);
+        if (!test->op)
+            count += choose(&units[count], patterns, groups[group].name, test, NULL);
+        for (int i = 0; i < DERIVED_TESTS && test->op; i++)
+            if (shapes_for(&derived_tests[i], test->op))
+                count += choose(&units[count], patterns, groups[group].name, test, &derived_tests[i]);
     }
     return count;
 }
 
-static bool names_a_test(const char *pattern)
+/* Returns how many tests it ran. */
+static int run_group(size_t group, char **patterns)
 {
+    unit units[MAX_GROUP_TESTS];
+    struct CMUnitTest tests[MAX_GROUP_TESTS];
+    const int count = choose_units(units, group, patterns);
+    for (int i = 0; i < count; i++)
+        tests[i] = (struct CMUnitTest){.name = units[i].name, .test_func = run_unit, .initial_state = &units[i]};
+    if (count) {
+        printf("\n%s\n", groups[group].name);
+        _cmocka_run_group_tests(groups[group].name, tests, (size_t)count, NULL, NULL);
+    }
+    return count;
+}
+
+static bool names_a_test(char *pattern)
+{
+    unit units[MAX_GROUP_TESTS];
     for (size_t i = 0; i < COUNT(groups); i++)
-        for (const test_case *test = groups[i].tests; test && test->name; test++)
-            if (matches(pattern, groups[i].name, test->name))
-                return true;
+        if (choose_units(units, i, (char *[]){pattern, NULL}))
+            return true;
     printf("no test matches %s; the groups are:", pattern);
     for (size_t i = 0; i < COUNT(groups); i++)
         if (groups[i].tests)
@@ -113,8 +118,6 @@ static bool choose_seed(void)
 
 static bool choose_isas(void)
 {
-    const char *name = getenv("LANEWISE_TEST_ISA");
-    only_isa = name && *name ? name : NULL;
     bool any = false;
     for (lw_isa isa = LW_ISA_GENERIC; lw_isa_name(isa); isa++) {
         if (isa_under_test(isa)) {
@@ -123,7 +126,7 @@ static bool choose_isas(void)
         }
     }
     if (!any)
-        printf("LANEWISE_TEST_ISA is %s, which is not available\n", only_isa ? only_isa : "not set");
+        printf("LANEWISE_TEST_ISA is %s, which is not available\n", only_isa() ? only_isa() : "not set");
     return any;
 }
 
@@ -141,14 +144,14 @@ int main(int argc, char **argv)
 
     int total = 0;
     for (size_t i = 0; i < COUNT(groups); i++)
-        total += run_group(groups[i].name, groups[i].tests, argv + 1);
+        total += run_group(i, argv + 1);
     reset_case();
 
-    const int failed = total - passed - skipped;
+    const int failed = total - passed - skipped_tests;
     if (failed)
         printf("\nrepeat this run with LANEWISE_SEED=%llu", seed);
-    if (skipped)
-        printf("\n%d skipped", skipped);
+    if (skipped_tests)
+        printf("\n%d skipped", skipped_tests);
     printf("\n%d passed, %d failed\n", passed, failed);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,36 +1,68 @@
+# Each is test_NAME.c, which describes an operator or two to the tests and the fuzzer, and defines NAME_tests. A fuzzer
+# input's first byte counts along this list, so a new one goes at the end.
+operator_groups = [
+  'ger',
+  'softmax',
+  'group_points',
+  'scatter',
+  'aggregation',
+  'im2col',
+  'dynamic_voxelize',
+  'voxelize',
+  'conv_map',
+  'conv_map_export',
+  'pack_weight',
+  'conv',
+  'conv_backward',
+  'pool',
+  'dense',
+]
+
 test_deps = [cmocka_dep, reference_dep, dependency('threads')]
+
+operator_sources = []
+foreach name : operator_groups
+  operator_sources += f'test_@name@.c'
+endforeach
+configure_file(
+  output: 'operator_groups.h',
+  configuration: {'OPERATOR_GROUPS(X)': 'X(' + ') X('.join(operator_groups) + ')'},
+)
+
+# Musl's default, and a common one for a server's workers. The sanitizers multiply the size of every frame.
+stack_kib = get_option('b_sanitize') == 'none' ? 128 : 4096
+
+# Only the library's coverage should guide libFuzzer.
+operator_cases = static_library(
+  'operator_cases',
+  operator_sources,
+  'harness/arrays.c',
+  'harness/call.c',
+  'harness/check.c',
+  'harness/crowd.c',
+  'harness/derived.c',
+  'harness/derived_refusals.c',
+  'harness/expect.c',
+  'harness/fields.c',
+  'harness/geometry.c',
+  'harness/gradient.c',
+  'harness/layers.c',
+  'harness/memory.c',
+  'harness/points.c',
+  'harness/pool.c',
+  'harness/random.c',
+  'harness/refuse.c',
+  'harness/selection.c',
+  'harness/sites.c',
+  c_args: [f'-DSTACK_KIB=@stack_kib@', without_fuzzer_coverage],
+  dependencies: test_deps,
+)
 
 # Compiled against the public headers alone, so that it can be linked with more than one build of the library.
 test_cases = static_library(
   'test_cases',
-  files(
-    'harness/check.c',
-    'harness/crowd.c',
-    'harness/gradient.c',
-    'harness/inputs.c',
-    'harness/layers.c',
-    'harness/memory.c',
-    'harness/points.c',
-    'harness/pool.c',
-    'harness/refuse.c',
-    'main.c',
-    'test_aggregation.c',
-    'test_context.c',
-    'test_conv.c',
-    'test_conv_backward.c',
-    'test_conv_map.c',
-    'test_dense.c',
-    'test_dynamic_voxelize.c',
-    'test_ger.c',
-    'test_group_points.c',
-    'test_im2col.c',
-    'test_pool.c',
-    'test_reference.c',
-    'test_scatter.c',
-    'test_softmax.c',
-    'test_startup.c',
-    'test_voxelize.c',
-  ),
+  files('main.c', 'test_context.c', 'test_reference.c', 'test_startup.c'),
+  link_whole: operator_cases,
   dependencies: test_deps,
 )
 

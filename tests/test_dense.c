@@ -1,232 +1,182 @@
 #include "groups.h"
 #include "harness/layers.h"
 
-static lw_status call(const lw_context *context, const void *args)
+static lw_to_dense_args args;
+static lw_to_dense_backward_args backward;
+
+static int64_t side;
+static lw_conv_map_args grid; /* of either pass */
+
+#define GRID_OF(a)       \
+    ((lw_conv_map_args){ \
+        .num_inputs = (a).num_voxels, .ndim = (a).ndim, .batch_size = (a).batch_size, .index_type = (a).index_type})
+
+/* A test's axes differ in length, from `side` up. */
+static void draw_sides(int64_t *sides, int64_t ndim, int64_t num_voxels)
 {
-    return lw_to_dense(context, args);
-}
-
-static lw_status workspace_size(const lw_context *context, const void *args, int64_t *bytes)
-{
-    return lw_to_dense_workspace_size(context, args, bytes);
-}
-
-static void expect_reference(const void *opaque)
-{
-    const lw_to_dense_args *args = opaque;
-    expect("out", args->out, 0, ref_to_dense(args));
-}
-
-static const test_operator op = {"to_dense", call, expect_reference, workspace_size,
-                                 offsetof(lw_to_dense_args, workspace)};
-
-static lw_status backward_call(const lw_context *context, const void *args)
-{
-    return lw_to_dense_backward(context, args);
-}
-
-static lw_status backward_workspace_size(const lw_context *context, const void *args, int64_t *bytes)
-{
-    return lw_to_dense_backward_workspace_size(context, args, bytes);
-}
-
-static void expect_gradients(const void *opaque)
-{
-    const lw_to_dense_backward_args *args = opaque;
-    expect("grad_features", args->grad_features, args->grad_features_stride, ref_to_dense_backward(args));
-}
-
-static const test_operator backward_op = {"to_dense_backward", backward_call, expect_gradients, backward_workspace_size,
-                                          offsetof(lw_to_dense_backward_args, workspace)};
-
-static int64_t item_elements(const lw_to_dense_args *args)
-{
-    return args->channels * ref_grid_sites(args->ndim, args->spatial_shape);
-}
-
-/* Axes differ in length, from `side` up. Rows come in any order, and some repeat. */
-static lw_to_dense_args make(variant v, int64_t ndim, int64_t side, int64_t rows, int64_t channels, bool channels_last)
-{
-    lw_conv_map_args grid = cube(LW_CONV_REGULAR, ndim, side);
+    const int64_t longest = ((num_voxels > USUAL_ROWS ? 256 : 32) >> ndim) + 1;
     for (int64_t axis = 0; axis < ndim; axis++)
-        grid.spatial_shape[axis] += random_int(0, 2);
-    grid = with_random_rows(v, grid, rows);
-    lw_to_dense_args args = {.size = sizeof args,
-                             .num_voxels = rows,
-                             .channels = channels,
-                             .ndim = ndim,
-                             .batch_size = grid.batch_size ? grid.batch_size : 3,
-                             .indices = grid.indices,
-                             .indices_stride = grid.indices_stride,
-                             .dtype = v.dtype,
-                             .index_type = v.index_type,
-                             .channels_last = channels_last};
-    memcpy(args.spatial_shape, grid.spatial_shape, sizeof args.spatial_shape);
-    args.features_stride = pick_stride(v, channels);
-    args.features = new_input(v, rows, channels, args.features_stride);
-    args.out = new_output(v.dtype, args.batch_size, item_elements(&args), 0);
-    return args;
+        sides[axis] = side ? side + draw(0, 2) : draw(num_voxels > 0, longest);
 }
 
-static lw_to_dense_backward_args make_backward(variant v, lw_to_dense_args forward)
+/* Returns the cells of the whole batch, or 0 if the grid is not valid. */
+static int64_t add_grid(const void **indices, int64_t *stride, lw_conv_map_args sizes, const int64_t *sides)
 {
-    lw_to_dense_backward_args args = {.size = sizeof args,
-                                      .num_voxels = forward.num_voxels,
-                                      .channels = forward.channels,
-                                      .ndim = forward.ndim,
-                                      .batch_size = forward.batch_size,
-                                      .indices = forward.indices,
-                                      .indices_stride = forward.indices_stride,
-                                      .dtype = v.dtype,
-                                      .index_type = v.index_type,
-                                      .channels_last = forward.channels_last};
-    memcpy(args.spatial_shape, forward.spatial_shape, sizeof args.spatial_shape);
-    args.grad_out = new_input(v, args.batch_size, item_elements(&forward), 0);
-    args.grad_features_stride = pick_stride(v, args.channels);
-    args.grad_features = new_output(v.dtype, args.num_voxels, args.channels, args.grad_features_stride);
-    return args;
+    grid = sizes;
+    memcpy(grid.spatial_shape, sides, sizeof grid.spatial_shape);
+    add_sites(indices, stride, grid);
+    grid.indices = *indices;
+    grid.indices_stride = *stride;
+    const bool valid = grid_is_valid(grid.batch_size, sides, grid.ndim, 0);
+    require(valid);
+    return valid ? volume(grid.batch_size, sides, grid.ndim) : 0;
 }
 
-/* Both passes in both layouts. */
-static void check_all(void (*checker)(const test_operator *, void *), variant v, int64_t ndim, int64_t side,
-                      int64_t rows, int64_t channels)
+static void rules(void)
 {
-    for (int channels_last = 0; channels_last < 2; channels_last++) {
-        lw_to_dense_args args = make(v, ndim, side, rows, channels, channels_last);
-        checker(&op, &args);
-        lw_to_dense_backward_args backward = make_backward(v, make(v, ndim, side, rows, channels, channels_last));
-        checker(&backward_op, &backward);
-    }
+    int64_t batches;
+    require(sites_are_valid(grid, &batches) && batches <= grid.batch_size);
 }
 
-static void every_width(void)
+#define DENSE_FIELDS(a)                                                                                            \
+    FIELDS(ROWS((a).num_voxels), CHANNELS((a).channels), SIZE((a).batch_size, 0, LW_MAX_ROWS, 4), NDIM((a).ndim),  \
+           KNOB(side, 0, 0), CHOICE((a).channels_last, 1), AXES((a).spatial_shape), DTYPE((a).dtype, LW_BFLOAT16), \
+           INDEX_TYPE((a).index_type), RESERVED((a).reserved))
+
+static const shape shapes[] = {
+    SHAPE(UP_TO(12), EVERY, UP_TO(3), UP_TO(2), 1, EVERY),
+    SHAPE(EVERY, UP_TO(5), UP_TO(3), ANY, 2, EVERY),
+    SHAPE(EVERY, UP_TO(5), UP_TO(3), 1, UP_TO(MAX_WIDTH), ANY),
+    SHAPE(0, 8, EVERY, 3, 4, EVERY),
+    NULL,
+};
+static const shape small[] = {SHAPE(20, 5, 3, 3, 2, EVERY), NULL}, wide[] = {SHAPE(2, 70, 2, 2, 2, EVERY), NULL};
+static const shape large[] = {SHAPE(8009, 67, UP_TO(3), 2, 100, EVERY), NULL};
+
+static void relate(void)
 {
-    for (int64_t channels = 0; channels <= MAX_WIDTH; channels++)
-        for (lw_dtype dtype = LW_FLOAT32; dtype <= LW_BFLOAT16; dtype++)
-            check_all(check, random_variant(dtype), random_int(1, 2), 1, random_int(1, 12), channels);
+    draw_sides(args.spatial_shape, args.ndim, args.num_voxels);
 }
 
-static void every_row_count(void)
+static void build(void)
 {
-    for (int64_t rows = 0; rows <= MAX_WIDTH; rows++)
-        check_all(check, any_variant(), 1 + rows % LW_MAX_DIMS, rows % LW_MAX_DIMS ? 2 : 1 + rows, rows,
-                  random_int(1, 5));
+    const int64_t cells = add_grid(&args.indices, &args.indices_stride, GRID_OF(args), args.spatial_shape);
+    INPUT(args.features, args.dtype, args.num_voxels, args.channels, &args.features_stride);
+    OUTPUT(args.out, args.dtype, cells, args.channels);
 }
 
-static void empty_grids(void)
+static void reference(const void *call)
 {
-    check_all(check, PLAIN, 3, 4, 0, 8);
-    lw_to_dense_args args = make(PLAIN, 3, 4, 0, 8, false);
-    args.batch_size = 0;
-    check(&op, &args);
-    args = make(PLAIN, 3, 4, 0, 8, false);
+    expect(&args.out, ref_to_dense(call));
+}
+
+static const test_operator op = {
+    CALL_WITH_WORKSPACE(to_dense, args),
+    .fields = DENSE_FIELDS(args),
+    .relate = relate,
+    .build = build,
+    .rules = rules,
+    .expect = reference,
+    .shapes = shapes,
+    .small = small,
+    .wide = wide,
+    .large = large,
+};
+
+static void relate_backward(void)
+{
+    draw_sides(backward.spatial_shape, backward.ndim, backward.num_voxels);
+}
+
+static void build_backward(void)
+{
+    const int64_t cells =
+        add_grid(&backward.indices, &backward.indices_stride, GRID_OF(backward), backward.spatial_shape);
+    INPUT(backward.grad_out, backward.dtype, cells, backward.channels);
+    OUTPUT(backward.grad_features, backward.dtype, backward.num_voxels, backward.channels,
+           &backward.grad_features_stride);
+}
+
+static void backward_reference(const void *call)
+{
+    expect(&backward.grad_features, ref_to_dense_backward(call));
+}
+
+static const test_operator backward_op = {
+    CALL_WITH_WORKSPACE(to_dense_backward, backward),
+    .fields = DENSE_FIELDS(backward),
+    .relate = relate_backward,
+    .build = build_backward,
+    .rules = rules,
+    .expect = backward_reference,
+    .shapes = shapes,
+    .small = small,
+    .wide = wide,
+    .large = large,
+};
+
+static void empty_axis(void)
+{
+    make(&op, PLAIN, SHAPE(0, 8, 3, 3, 4));
     args.spatial_shape[1] = 0;
-    check(&op, &args);
+    check();
 }
 
 static void first_of_repeated_rows(void)
 {
     for (int channels_last = 0; channels_last < 2; channels_last++) {
-        lw_to_dense_args args = make(PLAIN, 1, 3, 3, 2, channels_last);
-        args.batch_size = 1;
+        make(&op, PLAIN, SHAPE(3, 2, 1, 1, 3, channels_last));
         args.spatial_shape[0] = 3;
-        args.indices = array_of(LW_INT32, VALUES(0, 2, 0, 0, 0, 2));
-        args.features = array_of(LW_FLOAT32, VALUES(1, 2, 3, 4, 5, 6));
-        expect_values(args.out, LW_FLOAT32, channels_last ? VALUES(3, 4, 0, 0, 1, 2) : VALUES(3, 0, 1, 4, 0, 2), 0);
-        check(&op, &args);
+        give(&args.indices, VALUES(0, 2, 0, 0, 0, 2));
+        give(&args.features, VALUES(1, 2, 3, 4, 5, 6));
+        expect_values(&args.out, channels_last ? VALUES(3, 4, 0, 0, 1, 2) : VALUES(3, 0, 1, 4, 0, 2), 0);
+        check();
     }
 }
 
-static ref_array forward_reference(const void *args)
+static void refuse_coordinates(const test_operator *pass, const void **indices)
 {
-    return ref_to_dense(args);
+    make(pass, (variant){.index_type = LW_INDEX_INT64}, SHAPE(20, 5, 3, 3, 2, ANY));
+    refuse_index(indices, 0, -1, "indices[0");
+    refuse_index(indices, 68, grid.batch_size, "indices[17");
+    refuse_index(indices, 69, -1, "indices[17");
+    refuse_index(indices, 79, grid.spatial_shape[2], "indices[19");
+    refuse_index(indices, 22, (INT64_C(1) << 32) + 1, "indices[5");
 }
 
-static void finite_differences(void)
+static void bad_grids(void)
+{
+    refuse_coordinates(&backward_op, &backward.indices);
+    refuse_coordinates(&op, &args.indices);
+    refuse_count(MEMBER(args, spatial_shape[1]), INT32_MAX);
+    args.spatial_shape[0] = args.spatial_shape[1] = args.spatial_shape[2] = 1 << 21;
+    refuse(LW_ERROR_LIMIT, "");
+}
+
+static ref_array forward(void)
+{
+    return ref_to_dense(&args);
+}
+
+static void backward_finite_differences(void)
 {
     for (int i = 0; i < 2 * LW_MAX_DIMS; i++) {
-        const lw_to_dense_args forward = make(PLAIN, 1 + i / 2, 1, 14, 3, i % 2);
-        lw_to_dense_backward_args args = make_backward(PLAIN, forward);
-        assert_gradient((differentiable){forward_reference, &forward, args.grad_out}, "features", forward.features,
-                        ref_to_dense_backward(&args));
-        check(&backward_op, &args);
+        make(&op, PLAIN, SHAPE(14, 3, UP_TO(3), 1 + i / 2, 1, i % 2));
+        draw_call(&backward_op, PLAIN, SHAPE(14, 3, args.batch_size, args.ndim, 1, args.channels_last));
+        memcpy(backward.spatial_shape, args.spatial_shape, sizeof args.spatial_shape);
+        build_call();
+        backward.indices = args.indices;
+        assert_gradient(forward, backward.grad_out, args.features, ref_to_dense_backward(&backward));
+        check();
     }
-}
-
-static void offsets_past_int32(void)
-{
-    check_all(check, (variant){.layout = WIDE}, 2, 2, 2, 70);
-}
-
-static void threads(void)
-{
-    check_all(check_threaded, (variant){.layout = STRIDED}, 2, 100, 8009, 67);
-}
-
-static void refuse_coordinates(member indices, lw_to_dense_args grid)
-{
-    refuse_index(indices, grid.index_type, 0, -1, "indices[0");
-    refuse_index(indices, grid.index_type, 68, grid.batch_size, "indices[17");
-    refuse_index(indices, grid.index_type, 69, -1, "indices[17");
-    refuse_index(indices, grid.index_type, 79, grid.spatial_shape[2], "indices[19");
-    refuse_index(indices, grid.index_type, 22, (INT64_C(1) << 32) + 1, "indices[5");
-    refuse_array(indices);
-}
-
-static void refusals(void)
-{
-    lw_to_dense_args args = make((variant){.index_type = LW_INDEX_INT64}, 3, 2, 20, 5, false);
-    refuse_coordinates(MEMBER(args, indices), args);
-    refuse_count(MEMBER(args, num_voxels), LW_MAX_ROWS);
-    refuse_count(MEMBER(args, channels), LW_MAX_CHANNELS);
-    refuse_count(MEMBER(args, ndim), LW_MAX_DIMS);
-    refuse_count(MEMBER(args, batch_size), LW_MAX_ROWS);
-    refuse_count(MEMBER(args, spatial_shape[1]), INT32_MAX);
-    refuse_value(MEMBER(args, ndim), 0, LW_ERROR_ARGUMENT);
-    refuse_enum(MEMBER(args, dtype), LW_INT32);
-    refuse_enum(MEMBER(args, index_type), LW_INDEX_INT64 + 1);
-    refuse_enum(MEMBER(args, channels_last), 2);
-    refuse_enum(MEMBER(args, reserved), 1);
-    refuse_array(MEMBER(args, features));
-    refuse_array(MEMBER(args, out));
-    refuse_pointer(MEMBER(args, features), args.out);
-    refuse_stride(MEMBER(args, features_stride));
-    refuse_stride(MEMBER(args, indices_stride));
-
-    lw_to_dense_args vast = args;
-    vast.spatial_shape[0] = vast.spatial_shape[1] = vast.spatial_shape[2] = 1 << 21;
-    refuse(&op, &vast, LW_ERROR_LIMIT, "");
-    check_conventions(&op, &args);
-}
-
-static void backward_refusals(void)
-{
-    const variant v = {.index_type = LW_INDEX_INT64};
-    const lw_to_dense_args forward = make(v, 3, 2, 20, 5, true);
-    lw_to_dense_backward_args args = make_backward(v, forward);
-    refuse_coordinates(BACKWARD(args, indices), forward);
-    refuse_count(BACKWARD(args, num_voxels), LW_MAX_ROWS);
-    refuse_count(BACKWARD(args, channels), LW_MAX_CHANNELS);
-    refuse_count(BACKWARD(args, ndim), LW_MAX_DIMS);
-    refuse_enum(BACKWARD(args, dtype), LW_INT32);
-    refuse_enum(BACKWARD(args, channels_last), 2);
-    refuse_enum(BACKWARD(args, reserved), 1);
-    refuse_array(BACKWARD(args, grad_out));
-    refuse_array(BACKWARD(args, grad_features));
-    refuse_pointer(BACKWARD(args, grad_features), args.grad_out);
-    refuse_output_stride(BACKWARD(args, grad_features_stride), args.channels);
-    check_conventions(&backward_op, &args);
 }
 
 const test_case dense_tests[] = {
-    TEST(every_width),
-    TEST(every_row_count),
-    TEST(empty_grids),
+    DERIVED("", op),
+    TEST(empty_axis),
     TEST(first_of_repeated_rows),
-    TEST(finite_differences),
-    TEST(offsets_past_int32),
-    TEST(threads),
-    TEST(refusals),
-    TEST(backward_refusals),
+    TEST(bad_grids),
+    DERIVED("backward_", backward_op),
+    TEST(backward_finite_differences),
     {0},
 };

@@ -1,103 +1,72 @@
 #include "groups.h"
 #include "harness/points.h"
 
-static lw_status call(const lw_context *context, const void *args)
+static lw_dynamic_voxelize_args args;
+static int64_t cells;
+
+static void relate(void)
 {
-    return lw_dynamic_voxelize(context, args);
+    draw_grid(cells, args.voxel_size, args.point_range);
 }
 
-static void expect_reference(const void *opaque)
+static void build(void)
 {
-    const lw_dynamic_voxelize_args *args = opaque;
-    expect("coors", args->coors, args->coors_stride, ref_dynamic_voxelize(args));
+    INPUT(args.points, args.dtype, args.num_points, args.channels, &args.points_stride, .element = point_value);
+    OUTPUT(args.coors, LW_INT32, args.num_points, 3, &args.coors_stride);
 }
 
-static const test_operator op = {.name = "dynamic_voxelize", .call = call, .expect = expect_reference};
-
-static lw_dynamic_voxelize_args make(variant v, int64_t points, int64_t channels, int64_t cells)
+static void reference(const void *call)
 {
-    lw_dynamic_voxelize_args args = {.size = sizeof args, .num_points = points, .channels = channels, .dtype = v.dtype};
-    random_grid(cells, args.voxel_size, args.point_range);
-    args.points_stride = pick_stride(v, channels);
-    args.coors_stride = pick_stride(v, 3);
-    args.points = new_points(v, points, channels, args.points_stride, args.voxel_size, args.point_range);
-    args.coors = new_output(LW_INT32, points, 3, args.coors_stride);
-    return args;
+    expect(&args.coors, ref_dynamic_voxelize(call));
 }
 
-static void every_count(void)
-{
-    for (int64_t points = 0; points <= MAX_WIDTH; points++) {
-        for (lw_dtype dtype = LW_FLOAT32; dtype <= LW_BFLOAT16; dtype++) {
-            lw_dynamic_voxelize_args args =
-                make(random_variant(dtype), points, random_int(3, 6), INT64_C(1) << random_int(0, 20));
-            check(&op, &args);
-        }
-    }
-}
+static const test_operator op = {
+    CALL(dynamic_voxelize, args),
+    .fields = FIELDS(ROWS(args.num_points), SIZE(args.channels, 3, LW_MAX_CHANNELS, 70), KNOB(cells, 0, 0),
+                     DTYPE(args.dtype, LW_BFLOAT16)),
+    .relate = relate,
+    .build = build,
+    .rules = grid_rules,
+    .expect = reference,
+    .shapes = SHAPES(SHAPE(EVERY, ANY)),
+    .small = SHAPES(SHAPE(20, 4, 10)),
+    .wide = SHAPES(SHAPE(2, 4, 100)),
+    .large = SHAPES(SHAPE(200003, 4, 1000)),
+};
 
-static const lw_dynamic_voxelize_args kitti = {
-    .size = sizeof kitti, .channels = 3, .voxel_size = {0.05F, 0.05F, 0.1F}, .point_range = {0, -40, -3, 70.4F, 40, 1}};
+static const float kitti_size[] = {0.05F, 0.05F, 0.1F}, kitti_range[] = {0, -40, -3, 70.4F, 40, 1};
 
 static void cells_come_from_a_true_division(void)
 {
-    lw_dynamic_voxelize_args args = kitti;
-    args.num_points = 4;
-    args.points = array_of(LW_FLOAT32, VALUES(17.8, -40, -3, 1, 39.999996, 0, NAN, 0, 0, -1e-9, 0, 0));
-    args.coors = new_output(LW_INT32, 4, 3, 0);
-    expect_values(args.coors, LW_INT32, VALUES(0, 0, 355, -1, -1, -1, -1, -1, -1, -1, -1, -1), 0);
-    check(&op, &args);
+    make(&op, PLAIN, SHAPE(4, 3));
+    memcpy(args.voxel_size, kitti_size, sizeof kitti_size);
+    memcpy(args.point_range, kitti_range, sizeof kitti_range);
+    give(&args.points, VALUES(17.8, -40, -3, 1, 39.999996, 0, NAN, 0, 0, -1e-9, 0, 0));
+    expect_values(&args.coors, VALUES(0, 0, 355, -1, -1, -1, -1, -1, -1, -1, -1, -1), 0);
+    check();
 }
 
 static void grid_shape(void)
 {
-    int64_t shape[3];
-    assert_int_equal(lw_voxel_grid_shape(kitti.voxel_size, kitti.point_range, shape), LW_OK);
-    assert_memory_equal(shape, ((const int64_t[]){40, 1600, 1408}), sizeof shape);
+    int64_t sides[3];
+    assert_int_equal(lw_voxel_grid_shape(kitti_size, kitti_range, sides), LW_OK);
+    assert_memory_equal(sides, ((const int64_t[]){40, 1600, 1408}), sizeof sides);
     const float unit[] = {1, 1, 1}, halves[] = {0, 0, 0, 0.5F, 2.5F, 2.4F},
                 vast[] = {0, 0, 0, 0x1p21F, 0x1p21F, 0x1p21F};
-    assert_int_equal(lw_voxel_grid_shape(unit, halves, shape), LW_OK);
-    assert_int_equal(lw_voxel_grid_shape(unit, vast, shape), LW_ERROR_LIMIT);
-    assert_int_equal(lw_voxel_grid_shape(NULL, halves, shape), LW_ERROR_ARGUMENT);
-    assert_int_equal(lw_voxel_grid_shape(unit, NULL, shape), LW_ERROR_ARGUMENT);
+    assert_int_equal(lw_voxel_grid_shape(unit, halves, sides), LW_OK);
+    assert_int_equal(lw_voxel_grid_shape(unit, vast, sides), LW_ERROR_LIMIT);
+    assert_int_equal(lw_voxel_grid_shape(NULL, halves, sides), LW_ERROR_ARGUMENT);
+    assert_int_equal(lw_voxel_grid_shape(unit, NULL, sides), LW_ERROR_ARGUMENT);
     assert_int_equal(lw_voxel_grid_shape(unit, halves, NULL), LW_ERROR_ARGUMENT);
-    assert_memory_equal(shape, ((const int64_t[]){2, 3, 1}), sizeof shape);
+    assert_memory_equal(sides, ((const int64_t[]){2, 3, 1}), sizeof sides);
 }
 
-static void offsets_past_int32(void)
+static void bad_grids(void)
 {
-    lw_dynamic_voxelize_args args = make((variant){.layout = WIDE}, 2, 4, 100);
-    check(&op, &args);
-}
-
-static void threads(void)
-{
-    lw_dynamic_voxelize_args args = make(random_variant(LW_FLOAT32), 200003, 4, 1000);
-    check_threaded(&op, &args);
-}
-
-static void refusals(void)
-{
-    lw_dynamic_voxelize_args args = make(PLAIN, 20, 4, 10);
-    refuse_count(MEMBER(args, num_points), LW_MAX_ROWS);
-    refuse_count(MEMBER(args, channels), LW_MAX_CHANNELS);
-    refuse_value(MEMBER(args, channels), 2, LW_ERROR_ARGUMENT);
-    refuse_enum(MEMBER(args, dtype), LW_INT32);
-    refuse_array(MEMBER(args, points));
-    refuse_array(MEMBER(args, coors));
-    refuse_pointer(MEMBER(args, coors), args.points);
-    refuse_stride(MEMBER(args, points_stride));
-    refuse_output_stride(MEMBER(args, coors_stride), 3);
-    refuse_bad_grids(&op, &args, args.voxel_size, args.point_range);
-    check_conventions(&op, &args);
+    make(&op, PLAIN, SHAPE(20, 4, 10));
+    refuse_bad_grids();
 }
 
 const test_case dynamic_voxelize_tests[] = {
-    TEST(every_count),
-    TEST(cells_come_from_a_true_division),
-    TEST(grid_shape),
-    TEST(offsets_past_int32),
-    TEST(threads),
-    TEST(refusals),
-    {0},
+    DERIVED("", op), TEST(cells_come_from_a_true_division), TEST(grid_shape), TEST(bad_grids), {0},
 };

@@ -1,211 +1,162 @@
 #include "groups.h"
 
-static lw_status call(const lw_context *context, const void *args)
+static lw_ger_args args;
+
+static void relate(void)
 {
-    return lw_ger(context, args);
+    static const double alphas[] = {1,      0,       -0.0,   -2.75,         32767.5, 32768, -32768.5,
+                                    -32769, -0x1p31, 0x1p31, 0x1p31 - 0.25, 1e19,    NAN,   INFINITY};
+    args.alpha = mistake(2) ? DRAW_FROM(alphas) : random_real(-9, 9);
 }
 
-static void expect_reference(const void *opaque)
+static void build(void)
 {
-    const lw_ger_args *args = opaque;
-    expect("out", args->out, args->out_stride, ref_ger(args));
+    INPUT(args.x, args.dtype, args.rows, 1, &args.x_stride);
+    INPUT(args.y, args.dtype, args.cols, 1, &args.y_stride);
+    INPUT(args.a, args.dtype, args.rows, args.cols, &args.a_stride, OPTIONAL | IN_PLACE);
+    OUTPUT(args.out, args.dtype, args.rows, args.cols, &args.out_stride, IN_PLACE);
 }
 
-static const test_operator op = {.name = "ger", .call = call, .expect = expect_reference};
-
-typedef enum addend { SEPARATE, IN_PLACE, ABSENT } addend;
-
-static lw_ger_args make(variant v, int64_t rows, int64_t cols, addend a)
+static void rules(void)
 {
-    lw_ger_args args = {.size = sizeof args, .rows = rows, .cols = cols, .dtype = v.dtype};
-    args.alpha = random_real(-9, 9);
-    args.x_stride = pick_stride(v, 1);
-    args.y_stride = pick_stride(v, 1);
-    args.a_stride = pick_stride(v, cols);
-    args.out_stride = a == IN_PLACE ? args.a_stride : pick_stride(v, cols);
-    args.x = new_input(v, rows, 1, args.x_stride);
-    args.y = new_input(v, cols, 1, args.y_stride);
-    args.a = a == ABSENT ? NULL : new_input(v, rows, cols, args.a_stride);
-    args.out = a == IN_PLACE ? (void *)args.a : new_output(v.dtype, rows, cols, args.out_stride);
-    return args;
+    const double max = args.dtype == LW_INT16 ? INT16_MAX : INT32_MAX;
+    require(args.dtype <= LW_BFLOAT16 || (trunc(args.alpha) >= -max - 1 && trunc(args.alpha) <= max));
 }
 
-static void every_width(void)
+static void reference(const void *call)
 {
-    for (int64_t cols = 0; cols <= MAX_WIDTH; cols++) {
-        for (lw_dtype dtype = LW_FLOAT32; dtype <= LW_INT16; dtype++) {
-            for (addend a = SEPARATE; a <= ABSENT; a++) {
-                lw_ger_args args = make(random_variant(dtype), random_int(1, 9), cols, a);
-                check(&op, &args);
-            }
-        }
-    }
+    expect(&args.out, ref_ger(call));
 }
 
-static void odd_shapes(void)
-{
-    static const int64_t shapes[][2] = {{0, 0}, {0, 70}, {1, 20011}, {3, 4099}, {5003, 1}, {1031, 3}};
-    for (size_t i = 0; i < COUNT(shapes); i++) {
-        for (lw_dtype dtype = LW_FLOAT32; dtype <= LW_INT16; dtype++) {
-            lw_ger_args args = make(random_variant(dtype), shapes[i][0], shapes[i][1], (addend)random_int(0, ABSENT));
-            check(&op, &args);
-        }
-    }
-}
+static const test_operator op = {
+    CALL(ger, args),
+    .fields = FIELDS(SIZE(args.rows, 0, INT64_MAX, USUAL_ROWS), SIZE(args.cols, 0, INT64_MAX, 2 * MAX_WIDTH),
+                     DTYPE(args.dtype, LW_INT16), RESERVED(args.reserved)),
+    .relate = relate,
+    .build = build,
+    .rules = rules,
+    .expect = reference,
+    .shapes = SHAPES(SHAPE(UP_TO(9), EVERY), SHAPE(0, 0), SHAPE(0, 70), SHAPE(1, 20011), SHAPE(3, 4099), SHAPE(5003, 1),
+                     SHAPE(1031, 3)),
+    .small = SHAPES(SHAPE(5, 7)),
+    .wide = SHAPES(SHAPE(2, 2)),
+    .large = SHAPES(SHAPE(1021, 1031)),
+};
+
+enum { WITHOUT_A = 1, CODES = 1 << 16 };
 
 static void x_walked_backwards(void)
 {
-    lw_ger_args args = make(PLAIN, 3, 2, ABSENT);
+    make(&op, (variant){.absent = WITHOUT_A}, SHAPE(3, 2));
+    give(&args.x, VALUES(1, 2, 3));
+    give(&args.y, VALUES(10, 20));
     args.alpha = 1;
-    args.x = (const float *)array_of(LW_FLOAT32, VALUES(1, 2, 3)) + 2;
+    args.x = (const float *)args.x + 2;
     args.x_stride = -1;
-    args.y = array_of(LW_FLOAT32, VALUES(10, 20));
-    expect_values(args.out, LW_FLOAT32, VALUES(30, 60, 20, 40, 10, 20), 0);
-    check(&op, &args);
+    expect_values(&args.out, VALUES(30, 60, 20, 40, 10, 20), 0);
+    check();
 }
 
 static void zero_alpha_keeps_nan(void)
 {
-    lw_ger_args args = make(PLAIN, 2, 2, SEPARATE);
+    make(&op, PLAIN, SHAPE(2, 2));
     args.alpha = 0;
-    args.x = array_of(LW_FLOAT32, VALUES(NAN, 1));
-    args.y = array_of(LW_FLOAT32, VALUES(1, INFINITY));
-    args.a = array_of(LW_FLOAT32, VALUES(1, 2, 3, 4));
-    expect_values(args.out, LW_FLOAT32, VALUES(NAN, NAN, 3, NAN), 0);
-    check(&op, &args);
+    give(&args.x, VALUES(NAN, 1));
+    give(&args.y, VALUES(1, INFINITY));
+    give(&args.a, VALUES(1, 2, 3, 4));
+    expect_values(&args.out, VALUES(NAN, NAN, 3, NAN), 0);
+    check();
 }
 
 static void integers_truncate_and_wrap(void)
 {
-    lw_ger_args args = make((variant){.dtype = LW_INT16}, 1, 2, ABSENT);
+    make(&op, (variant){.dtype = LW_INT16, .absent = WITHOUT_A}, SHAPE(1, 2));
     args.alpha = -2.9;
-    args.x = array_of(LW_INT16, VALUES(200));
-    args.y = array_of(LW_INT16, VALUES(1, 100));
-    expect_values(args.out, LW_INT16, VALUES(-400, 25536), 0);
-    check(&op, &args);
+    give(&args.x, VALUES(200));
+    give(&args.y, VALUES(1, 100));
+    expect_values(&args.out, VALUES(-400, 25536), 0);
+    check();
 
     for (lw_dtype dtype = LW_INT32; dtype <= LW_INT16; dtype++) {
         const double limit = dtype == LW_INT32 ? 0x1p31 : 0x1p15;
         const double too_large[] = {limit, -limit - 1, NAN, INFINITY}, largest[] = {limit - 0.5, -limit - 0.5};
         for (size_t i = 0; i < COUNT(too_large); i++) {
-            args = make(random_variant(dtype), 3, 5, SEPARATE);
+            make(&op, random_variant(dtype), SHAPE(3, 5));
             args.alpha = too_large[i];
-            refuse(&op, &args, LW_ERROR_ARGUMENT, "alpha");
+            refuse(LW_ERROR_ARGUMENT, "alpha");
             args.alpha = largest[i % 2];
-            check(&op, &args);
+            check();
         }
     }
 }
 
-/* Scaling every 16-bit value by 1.5 is exact in fp32, so the one rounding decides each bit: ties, subnormals, overflow.
- */
-static void halves_round_to_nearest_even(void)
+/* For a result that is exact in fp32, so that the store's one rounding decides each bit. */
+static void check_rounding(void)
 {
-    for (lw_dtype dtype = LW_FLOAT16; dtype <= LW_BFLOAT16; dtype++) {
-        lw_ger_args args = make((variant){.dtype = dtype}, 1, 1 << 16, ABSENT);
-        args.alpha = 1;
-        args.x = array_of(dtype, VALUES(1.5));
-        for (int code = 0; code < 1 << 16; code++)
-            set_value(args.y, LW_INT16, code, code);
-        ref_array rounded = ref_ger(&args);
-        for (int64_t i = 0; i < rounded.cols; i++) {
-            uint16_t code;
-            ref_store(&code, dtype, 0, rounded.value[i]);
-            rounded.value[i] = ref_load(&code, dtype, 0);
-            rounded.bound[i] = 0;
-        }
-        expect("out, rounded", args.out, 0, rounded);
-        check(&op, &args);
-    }
-}
-
-static void offsets_past_int32(void)
-{
-    lw_ger_args args = make((variant){.layout = WIDE}, 2, 2, SEPARATE);
-    check(&op, &args);
-}
-
-static void threads(void)
-{
-    lw_ger_args args = make(random_variant(LW_FLOAT32), 1021, 1031, IN_PLACE);
-    check_threaded(&op, &args);
-}
-
-static void refusals(void)
-{
-    lw_ger_args args = make(PLAIN, 5, 7, SEPARATE);
-    refuse_value(MEMBER(args, rows), -1, LW_ERROR_ARGUMENT);
-    refuse_value(MEMBER(args, cols), -1, LW_ERROR_ARGUMENT);
-    refuse_enum(MEMBER(args, dtype), LW_INT16 + 1);
-    refuse_enum(MEMBER(args, reserved), 1);
-    refuse_array(MEMBER(args, x));
-    refuse_array(MEMBER(args, y));
-    refuse_array(MEMBER(args, out));
-    refuse_pointer(MEMBER(args, a), (const char *)args.a + 2);
-    refuse_pointer(MEMBER(args, out), (const float *)args.a + 1);
-    refuse_pointer(MEMBER(args, x), args.out);
-    refuse_pointer(MEMBER(args, y), (const float *)args.out + 28);
-    refuse_stride(MEMBER(args, x_stride));
-    refuse_stride(MEMBER(args, y_stride));
-    refuse_stride(MEMBER(args, a_stride));
-    refuse_output_stride(MEMBER(args, out_stride), args.cols);
-
-    lw_ger_args bad = args;
-    bad.rows = bad.cols = INT64_C(1) << 32;
-    refuse(&op, &bad, LW_ERROR_LIMIT, "");
-    bad = args;
-    bad.a = bad.out;
-    bad.a_stride = args.cols + 1;
-    refuse(&op, &bad, LW_ERROR_ARGUMENT, "out");
-    check_conventions(&op, &args);
-}
-
-/* Adds to every code that share of its last place. The sum is exact in fp32, so only the store rounds. */
-static void check_every_code(lw_dtype dtype, float share)
-{
-    enum { CODES = 1 << 16 };
-    uint16_t *codes = new_output(dtype, 1, CODES, 0), *places = new_output(dtype, 1, CODES, 0);
-    for (int code = 0; code < CODES; code++)
-        codes[code] = (uint16_t)code;
-    for (int code = 0; code < CODES; code++) {
-        const double place = ref_load(codes, dtype, code | 1) - ref_load(codes, dtype, code & ~1);
-        set_value(places, dtype, code, isfinite(place) ? place : 0);
-    }
-    lw_ger_args args = {
-        .size = sizeof args, .rows = 1, .cols = CODES, .alpha = share, .y = places, .a = codes, .dtype = dtype};
-    args.x = array_of(dtype, VALUES(1));
-    args.out = new_output(dtype, 1, CODES, 0);
     const ref_array rounded = ref_ger(&args);
     for (int code = 0; code < CODES; code++) {
         uint16_t stored;
-        ref_store(&stored, dtype, 0, rounded.value[code]);
-        rounded.value[code] = ref_load(&stored, dtype, 0);
+        ref_store(&stored, args.dtype, 0, rounded.value[code]);
+        rounded.value[code] = ref_load(&stored, args.dtype, 0);
         rounded.bound[code] = 0;
     }
-    expect("the rounded sum", args.out, 0, rounded);
-    if (share == 0)
-        expect_values((uint16_t *)args.out + 0x8000, LW_INT16, VALUES(INT16_MIN), 0); /* -0 keeps its sign */
-    check(&op, &args);
+    expect(&args.out, rounded);
+    check();
 }
 
+/* Scaling every 16-bit value by 1.5 gives ties, subnormals and overflow. */
+static void halves_round_to_nearest_even(void)
+{
+    for (lw_dtype dtype = LW_FLOAT16; dtype <= LW_BFLOAT16; dtype++) {
+        make(&op, (variant){.dtype = dtype, .absent = WITHOUT_A}, SHAPE(1, CODES));
+        args.alpha = 1;
+        give(&args.x, VALUES(1.5));
+        for (int code = 0; code < CODES; code++)
+            set_value(args.y, LW_INT16, code, code);
+        check_rounding();
+    }
+}
+
+static double last_place(int64_t code, int64_t col)
+{
+    (void)col;
+    const double place = ref_load(args.a, args.dtype, code | 1) - ref_load(args.a, args.dtype, code & ~1);
+    return isfinite(place) ? place : 0;
+}
+
+/* Adds to every code a share of its last place. */
 static void every_code_returns_and_ties_go_to_even(void)
 {
     static const float shares[] = {0, 0.5F - 0x1p-12F, 0.5F, 0.5F + 0x1p-12F};
-    for (lw_dtype dtype = LW_FLOAT16; dtype <= LW_BFLOAT16; dtype++)
-        for (size_t i = 0; i < COUNT(shares); i++)
-            check_every_code(dtype, shares[i]);
+    for (lw_dtype dtype = LW_FLOAT16; dtype <= LW_BFLOAT16; dtype++) {
+        for (size_t i = 0; i < COUNT(shares); i++) {
+            make(&op, (variant){.dtype = dtype}, SHAPE(1, CODES));
+            args.alpha = shares[i];
+            for (int code = 0; code < CODES; code++)
+                set_value(args.a, LW_INT16, code, code);
+            give(&args.x, VALUES(1));
+            fill(&args.y, last_place);
+            if (shares[i] == 0) /* -0 keeps its sign */
+                expect_values_at((uint16_t *)args.out + 0x8000, LW_INT16, VALUES(INT16_MIN), 0);
+            check_rounding();
+        }
+    }
+}
+
+static void bad_sizes(void)
+{
+    make(&op, PLAIN, SHAPE(5, 7));
+    args.rows = args.cols = INT64_C(1) << 32;
+    refuse(LW_ERROR_LIMIT, "");
 }
 
 const test_case ger_tests[] = {
-    TEST(every_width),
-    TEST(odd_shapes),
+    DERIVED("", op),
     TEST(x_walked_backwards),
     TEST(zero_alpha_keeps_nan),
     TEST(integers_truncate_and_wrap),
     TEST(halves_round_to_nearest_even),
-    TEST(offsets_past_int32),
-    TEST(threads),
-    TEST(refusals),
     TEST(every_code_returns_and_ties_go_to_even),
+    TEST(bad_sizes),
     {0},
 };

@@ -1,126 +1,95 @@
 #include "groups.h"
 #include "harness/layers.h"
 
-static lw_status call(const lw_context *context, const void *args)
+static lw_sparse_max_pool_args args;
+static lw_sparse_max_pool_backward_args backward;
+
+#define POOL_FIELDS(a)                                                                                   \
+    FIELDS(CHANNELS((a).channels), LAYER_KNOBS, LAYER_ROWS((a).num_inputs), LAYER_ROWS((a).num_outputs), \
+           DTYPE((a).dtype, LW_BFLOAT16), RESERVED((a).reserved))
+
+#define SMALL SHAPE(9, 20, LW_CONV_REGULAR, 2, 8)
+
+static const shape shapes[] = {SHAPE(EVERY, SMALL_LAYER(UP_TO(12))), SHAPE(UP_TO(9), EVERY, LW_CONV_REGULAR, ANY),
+                               NULL};
+static const shape small[] = {SMALL, NULL}, wide[] = {SHAPE(70, TWO_ROW_LAYER), NULL};
+static const shape large[] = {SHAPE(67, 8009, LW_CONV_REGULAR, 2, 70), NULL};
+
+static void build(void)
 {
-    return lw_sparse_max_pool(context, args);
+    add_map(&args.map);
+    fit_layer(&args.num_inputs, &args.num_outputs, NULL, false);
+    afford(2 * layer.info.num_pairs * args.channels);
+    INPUT(args.features, args.dtype, args.num_inputs, args.channels, &args.features_stride);
+    OUTPUT(args.out, args.dtype, args.num_outputs, args.channels, &args.out_stride);
 }
 
-static lw_status workspace_size(const lw_context *context, const void *args, int64_t *bytes)
+static void reference(const void *call)
 {
-    return lw_sparse_max_pool_workspace_size(context, args, bytes);
+    expect(&args.out, ref_sparse_max_pool(&geometry, call));
 }
 
-static void expect_reference(const void *opaque)
+static const test_operator op = {
+    CALL_WITH_WORKSPACE(sparse_max_pool, args),
+    .fields = POOL_FIELDS(args),
+    .relate = draw_layer,
+    .build = build,
+    .expect = reference,
+    .shapes = shapes,
+    .small = small,
+    .wide = wide,
+    .large = large,
+};
+
+static void build_backward(void)
 {
-    const lw_sparse_max_pool_args *args = opaque;
-    expect("out", args->out, args->out_stride, ref_sparse_max_pool(&layer.geometry, args));
+    const int64_t channels = backward.channels;
+    add_map(&backward.map);
+    fit_layer(&backward.num_inputs, &backward.num_outputs, NULL, false);
+    afford(2 * layer.info.num_pairs * channels);
+    INPUT(backward.grad_out, backward.dtype, backward.num_outputs, channels, &backward.grad_out_stride);
+    INPUT(backward.features, backward.dtype, backward.num_inputs, channels, &backward.features_stride);
+    OUTPUT(backward.grad_features, backward.dtype, backward.num_inputs, channels, &backward.grad_features_stride);
 }
 
-static const test_operator op = {"sparse_max_pool", call, expect_reference, workspace_size,
-                                 offsetof(lw_sparse_max_pool_args, workspace)};
-
-static lw_status backward_call(const lw_context *context, const void *args)
+static void backward_reference(const void *call)
 {
-    return lw_sparse_max_pool_backward(context, args);
+    expect(&backward.grad_features, ref_sparse_max_pool_backward(&geometry, call));
 }
 
-static lw_status backward_workspace_size(const lw_context *context, const void *args, int64_t *bytes)
+static const test_operator backward_op = {
+    CALL_WITH_WORKSPACE(sparse_max_pool_backward, backward),
+    .fields = POOL_FIELDS(backward),
+    .relate = draw_layer,
+    .build = build_backward,
+    .expect = backward_reference,
+    .shapes = shapes,
+    .small = small,
+    .wide = wide,
+    .large = large,
+};
+
+/* Its three taps read the rows 2, 0 and 1. */
+static void make_one_window(const test_operator *pass)
 {
-    return lw_sparse_max_pool_backward_workspace_size(context, args, bytes);
+    draw_call(pass, PLAIN, SHAPE(1, 3, LW_CONV_REGULAR, 1, 3));
+    give(&geometry.indices, VALUES(0, 1, 0, 2, 0, 0));
+    geometry.padding[0] = 0;
+    build_call();
 }
 
-static void expect_gradients(const void *opaque)
-{
-    const lw_sparse_max_pool_backward_args *args = opaque;
-    expect("grad_features", args->grad_features, args->grad_features_stride,
-           ref_sparse_max_pool_backward(&layer.geometry, args));
-}
-
-static const test_operator backward_op = {"sparse_max_pool_backward", backward_call, expect_gradients,
-                                          backward_workspace_size,
-                                          offsetof(lw_sparse_max_pool_backward_args, workspace)};
-
-static lw_sparse_max_pool_args make(variant v, lw_conv_map_args geometry, int64_t channels)
-{
-    build_layer(geometry);
-    lw_sparse_max_pool_args args = {.size = sizeof args,
-                                    .num_inputs = layer.info.num_inputs,
-                                    .num_outputs = layer.info.num_outputs,
-                                    .channels = channels,
-                                    .map = layer.map,
-                                    .map_bytes = layer.info.map_bytes,
-                                    .dtype = v.dtype};
-    args.features_stride = pick_stride(v, channels);
-    args.out_stride = pick_stride(v, channels);
-    args.features = new_input(v, args.num_inputs, channels, args.features_stride);
-    args.out = new_output(v.dtype, args.num_outputs, channels, args.out_stride);
-    return args;
-}
-
-static lw_sparse_max_pool_backward_args make_backward(variant v, lw_sparse_max_pool_args forward)
-{
-    lw_sparse_max_pool_backward_args args = {.size = sizeof args,
-                                             .num_inputs = forward.num_inputs,
-                                             .num_outputs = forward.num_outputs,
-                                             .channels = forward.channels,
-                                             .map = forward.map,
-                                             .map_bytes = forward.map_bytes,
-                                             .features = forward.features,
-                                             .features_stride = forward.features_stride,
-                                             .dtype = v.dtype};
-    args.grad_out_stride = pick_stride(v, args.channels);
-    args.grad_features_stride = pick_stride(v, args.channels);
-    args.grad_out = new_input(v, args.num_outputs, args.channels, args.grad_out_stride);
-    args.grad_features = new_output(v.dtype, args.num_inputs, args.channels, args.grad_features_stride);
-    return args;
-}
-
-static void check_pass(bool backward, void (*checker)(const test_operator *, void *), variant v,
-                       lw_conv_map_args geometry, int64_t channels)
-{
-    lw_sparse_max_pool_args args = make(v, geometry, channels);
-    if (backward) {
-        lw_sparse_max_pool_backward_args backward_args = make_backward(v, args);
-        checker(&backward_op, &backward_args);
-    } else {
-        checker(&op, &args);
-    }
-}
-
-static void every_width(void)
-{
-    for (int64_t channels = 0; channels <= MAX_WIDTH; channels++)
-        for (int i = 0; i < 6; i++)
-            check_pass(i % 2, check, random_variant((lw_dtype)(i / 2)), small_layer(random_int(1, 12)), channels);
-}
-
-static void every_row_count(void)
-{
-    for (int64_t i = 0; i <= 2 * MAX_WIDTH + 1; i++) {
-        const lw_conv_map_args geometry = random_geometry(LW_CONV_REGULAR, random_int(1, LW_MAX_DIMS));
-        check_pass(i % 2, check, any_variant(), with_random_rows(any_variant(), geometry, i / 2), random_int(1, 9));
-    }
-}
-
-/* One window, whose three taps read the rows 2, 0 and 1. */
 static void check_known(value_list features, double max, value_list gradient)
 {
-    for (int backward = 0; backward < 2; backward++) {
-        lw_conv_map_args geometry = with_rows(cube(LW_CONV_REGULAR, 1, 3), VALUES(0, 1, 0, 2, 0, 0));
-        geometry.padding[0] = 0;
-        lw_sparse_max_pool_args args = make(PLAIN, geometry, 1);
-        args.features = array_of(LW_FLOAT32, features);
-        lw_sparse_max_pool_backward_args backward_args = make_backward(PLAIN, args);
-        backward_args.grad_out = array_of(LW_FLOAT32, VALUES(1));
-        if (backward) {
-            expect_values(backward_args.grad_features, LW_FLOAT32, gradient, 0);
-            check(&backward_op, &backward_args);
-        } else {
-            expect_values(args.out, LW_FLOAT32, VALUES(max), 0);
-            check(&op, &args);
-        }
-    }
+    make_one_window(&op);
+    give(&args.features, features);
+    expect_values(&args.out, VALUES(max), 0);
+    check();
+
+    make_one_window(&backward_op);
+    give(&backward.features, features);
+    give(&backward.grad_out, VALUES(1));
+    expect_values(&backward.grad_features, gradient, 0);
+    check();
 }
 
 static void ties_and_nan(void)
@@ -132,74 +101,39 @@ static void ties_and_nan(void)
     check_known(VALUES(-INFINITY, -INFINITY, -INFINITY), -INFINITY, VALUES(0, 0, 1));
 }
 
-static ref_array forward_reference(const void *args)
+static void bad_rows(void)
 {
-    return ref_sparse_max_pool(&layer.geometry, args);
+    make(&op, PLAIN, SMALL);
+    refuse_other_rows(MEMBER(args, num_inputs), MEMBER(args, num_outputs));
+    make(&backward_op, PLAIN, SMALL);
+    refuse_other_rows(MEMBER_OF(backward_op, backward, num_inputs), MEMBER_OF(backward_op, backward, num_outputs));
 }
 
-static void finite_differences(void)
+static ref_array forward(void)
+{
+    const lw_sparse_max_pool_args call = {.num_inputs = backward.num_inputs,
+                                          .num_outputs = backward.num_outputs,
+                                          .channels = backward.channels,
+                                          .features = backward.features};
+    return ref_sparse_max_pool(&geometry, &call);
+}
+
+static void backward_finite_differences(void)
 {
     for (int64_t ndim = 1; ndim <= LW_MAX_DIMS; ndim++) {
-        const lw_sparse_max_pool_args forward =
-            make(PLAIN, with_random_rows(PLAIN, cube(LW_CONV_REGULAR, ndim, 4), 14), 2);
-        separate_values(forward.features, forward.num_inputs * forward.channels);
-        lw_sparse_max_pool_backward_args args = make_backward(PLAIN, forward);
-        assert_gradient((differentiable){forward_reference, &forward, args.grad_out}, "features", forward.features,
-                        ref_sparse_max_pool_backward(&layer.geometry, &args));
-        check(&backward_op, &args);
+        make(&backward_op, PLAIN, SHAPE(2, 14, LW_CONV_REGULAR, ndim, 4));
+        separate_values(backward.features, backward.num_inputs * backward.channels);
+        assert_gradient(forward, backward.grad_out, backward.features,
+                        ref_sparse_max_pool_backward(&geometry, &backward));
+        check();
     }
 }
 
-static void offsets_past_int32(void)
-{
-    for (int backward = 0; backward < 2; backward++)
-        check_pass(backward, check, (variant){.layout = WIDE}, two_row_layer(), 70);
-}
-
-static void threads(void)
-{
-    for (int backward = 0; backward < 2; backward++)
-        check_pass(backward, check_threaded, any_variant(), with_random_rows(PLAIN, cube(LW_CONV_REGULAR, 2, 70), 8009),
-                   67);
-}
-
-static void refusals(void)
-{
-    lw_sparse_max_pool_args args = make(PLAIN, with_random_rows(PLAIN, cube(LW_CONV_REGULAR, 2, 8), 20), 9);
-    refuse_wrong_map(MEMBER(args, map), MEMBER(args, map_bytes), MEMBER(args, num_inputs), MEMBER(args, num_outputs));
-    refuse_count(MEMBER(args, channels), LW_MAX_CHANNELS);
-    refuse_enum(MEMBER(args, dtype), LW_INT32);
-    refuse_enum(MEMBER(args, reserved), 1);
-    refuse_array(MEMBER(args, features));
-    refuse_array(MEMBER(args, out));
-    refuse_pointer(MEMBER(args, out), args.features);
-    refuse_pointer(MEMBER(args, out), args.map);
-    refuse_stride(MEMBER(args, features_stride));
-    refuse_output_stride(MEMBER(args, out_stride), args.channels);
-    check_conventions(&op, &args);
-}
-
-static void backward_refusals(void)
-{
-    lw_sparse_max_pool_backward_args args =
-        make_backward(PLAIN, make(PLAIN, with_random_rows(PLAIN, cube(LW_CONV_REGULAR, 2, 8), 20), 9));
-    refuse_wrong_map(BACKWARD(args, map), BACKWARD(args, map_bytes), BACKWARD(args, num_inputs),
-                     BACKWARD(args, num_outputs));
-    refuse_count(BACKWARD(args, channels), LW_MAX_CHANNELS);
-    refuse_enum(BACKWARD(args, dtype), LW_INT32);
-    refuse_enum(BACKWARD(args, reserved), 1);
-    refuse_array(BACKWARD(args, grad_out));
-    refuse_array(BACKWARD(args, features));
-    refuse_array(BACKWARD(args, grad_features));
-    refuse_pointer(BACKWARD(args, grad_features), args.features);
-    refuse_stride(BACKWARD(args, grad_out_stride));
-    refuse_stride(BACKWARD(args, features_stride));
-    refuse_output_stride(BACKWARD(args, grad_features_stride), args.channels);
-    check_conventions(&backward_op, &args);
-}
-
 const test_case pool_tests[] = {
-    TEST(every_width),        TEST(every_row_count),    TEST(ties_and_nan),
-    TEST(finite_differences), TEST(offsets_past_int32), TEST(threads),
-    TEST(refusals),           TEST(backward_refusals),  {0},
+    DERIVED("", op),
+    TEST(ties_and_nan),
+    TEST(bad_rows),
+    DERIVED("backward_", backward_op),
+    TEST(backward_finite_differences),
+    {0},
 };

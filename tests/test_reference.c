@@ -36,8 +36,8 @@ static void every_code_returns_and_ties_go_to_even(void)
 
 static double share(float got, double want, double bound)
 {
-    const ref_array array = {.rows = 1, .cols = 1, .dtype = LW_FLOAT32, .value = &want, .bound = &bound};
-    return ref_compare(&array, &got, 0).share;
+    const ref_array single = {.rows = 1, .cols = 1, .dtype = LW_FLOAT32, .value = &want, .bound = &bound};
+    return ref_compare(&single, &got, 0).share;
 }
 
 static void errors_are_shares_of_the_bound(void)

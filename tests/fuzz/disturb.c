@@ -1,93 +1,79 @@
-/* Ways to disturb a call once it is built. No buffer becomes smaller than its size says, unless a limit is broken. */
-#include "internal.h"
-
-static void allow_refusal(void)
-{
-    if (trial.verdict == MUST_ACCEPT)
-        trial.verdict = MAY_REFUSE;
-}
-
-/* The member that points to the array, or NULL if the call is not given it. */
-static void **member_of(const array *a)
-{
-    void **members = trial.op->args;
-    for (size_t i = 0; i < trial.op->args_bytes / sizeof *members; i++)
-        if (members[i] == a->data)
-            return &members[i];
-    return NULL;
-}
+/* Ways to disturb a call. No buffer becomes smaller than its size says, unless a limit is broken. */
+#include "fuzz.h"
 
 /* One of the call's arrays that is not empty and has these flags, or NULL. */
-static array *draw_array(int flags, bool opaque)
+static array *draw_array(int flags)
 {
-    array *found[COUNT(trial.arrays)];
+    array *found[COUNT(current.arrays)];
     int count = 0;
-    for (array *a = trial.arrays; a < trial.arrays + trial.num_arrays; a++)
-        if (a->rows && (a->flags & flags) == flags && (a->opaque || !opaque) && member_of(a))
-            found[count++] = a;
+    FOR_EACH_ARRAY(a)
+    if ((a->flags & flags) == flags && is_passed(a))
+        found[count++] = a;
     return count ? found[draw(0, count - 1)] : NULL;
+}
+
+static void in_place(void)
+{
+    current.variant.in_place = true;
 }
 
 static void illegal_field(void)
 {
-    trial.bad_field = break_field(trial.op->fields);
-    require(!trial.bad_field);
+    const field *f = draw_argument(current.op->fields);
+    const int64_t before = get_field(f);
+    set_field(f, draw(0, 1) ? draw_extreme() : (int64_t)(draw(0, 1) ? (uint64_t)f->min - 1 : (uint64_t)f->max + 1));
+    current.bad_field = get_field(f) != clamped(f, get_field(f));
+    require(!current.bad_field);
+    if (!current.bad_field)
+        set_field(f, before);
 }
 
 /* The operator's rules then decide whether the value is legal. */
 static void other_index(void)
 {
-    const array *a = draw_array(INDICES, false);
+    const array *a = draw_array(INDEXES);
     if (!a)
         return;
-    const lw_index_type type = a->dtype == REF_INT64 ? LW_INDEX_INT64 : LW_INDEX_INT32;
-    const int64_t row = one_in(4) ? a->rows - 1 : random_int(0, a->rows - 1);
-    const int64_t col = random_int(0, a->row_bytes / a->alignment - 1);
+    const int64_t row = one_in(4) ? a->rows - 1 : random_int(0, a->rows - 1), col = random_int(0, a->cols - 1);
     const char *values = a->data + row * a->step_bytes;
-    const uint64_t base = draw(0, 1) ? (uint64_t)ref_load_index(values, type, col) : 0;
-    set_index(values, type, col, (int64_t)(base + (uint64_t)(draw(0, 1) ? draw_extreme() : draw(-2, 5))));
+    const uint64_t base = draw(0, 1) ? (uint64_t)ref_load_index(values, index_type_of(a), col) : 0;
+    set_index(values, index_type_of(a), col, (int64_t)(base + (uint64_t)(draw(0, 1) ? draw_extreme() : draw(-2, 5))));
 }
 
 static void null_pointer(void)
 {
-    const array *a = draw_array(0, false);
+    const array *a = draw_array(0);
     if (!a)
         return;
-    *member_of(a) = NULL;
+    point(a, NULL);
     /* Without an optional array, what was wrong with it may be gone too. */
-    trial.verdict = a->flags & OPTIONAL ? MAY_REFUSE : MUST_REFUSE;
+    current.verdict = a->flags & NULLABLE ? MAY_REFUSE : MUST_REFUSE;
 }
 
 static void misaligned_pointer(void)
 {
-    const array *a = draw_array(0, false);
+    const array *a = draw_array(0);
     if (!a || a->alignment == 1)
         return;
-    *member_of(a) = a->data + draw(1, a->alignment - 1);
+    point(a, a->data + draw(1, a->alignment - 1));
     require(false);
 }
 
-static bool may_be_in_place(const array *a, const array *b)
+static char *lowest_byte(const array *a)
 {
-    return a->flags & b->flags & IN_PLACE && a->step_bytes == b->step_bytes;
-}
-
-static void in_place(void)
-{
-    const array *out = draw_array(IN_PLACE | WRITTEN, false), *in = draw_array(IN_PLACE, false);
-    if (out && in && may_be_in_place(out, in))
-        *member_of(out) = in->data;
+    return a->step_bytes < 0 ? a->data + (a->rows - 1) * a->step_bytes : a->data;
 }
 
 /* Whether a byte of `guest`, which lies within the extent of `host`, is in one of its rows. */
 static bool share_bytes(const array *guest, const array *host)
 {
-    char *taken = memset(allocate(host->bytes), 0, (size_t)host->bytes);
+    const char *lowest = lowest_byte(host);
+    char *taken = memset(allocate(extent_bytes(host)), 0, (size_t)extent_bytes(host));
     for (int64_t row = 0; row < host->rows; row++)
-        memset(taken + (host->data - host->memory) + row * host->step_bytes, 1, (size_t)host->row_bytes);
+        memset(taken + (host->data - lowest) + row * host->step_bytes, 1, (size_t)host->row_bytes);
     bool shared = false;
     for (int64_t row = 0; row < guest->rows && !shared; row++)
-        shared = memchr(taken + (guest->data - host->memory) + row * guest->step_bytes, 1, (size_t)guest->row_bytes);
+        shared = memchr(taken + (guest->data - lowest) + row * guest->step_bytes, 1, (size_t)guest->row_bytes);
     free(taken);
     return shared;
 }
@@ -95,50 +81,53 @@ static bool share_bytes(const array *guest, const array *host)
 /* Moves one array into a larger one: to its start, to its end, just past its first row, or anywhere. */
 static void aliased_pointer(void)
 {
-    const array *a = draw_array(0, false), *b = draw_array(0, false);
+    const array *a = draw_array(0), *b = draw_array(0);
     if (!a || !b || a == b)
         return;
     const array *guest = extent_bytes(a) <= extent_bytes(b) ? a : b, *host = guest == a ? b : a;
     const bool written = (a->flags | b->flags) & WRITTEN;
     /* Two inputs may share memory, but only alike ones leave the values ordinary. */
-    if (!written && (a->element != b->element || a->opaque || a->flags & INDICES || a->dtype != b->dtype))
+    if (!written && (a->element != b->element || (a->flags | b->flags) & (OPAQUE | INDEXES) || a->dtype != b->dtype))
         return;
 
     const int64_t room = extent_bytes(host) - extent_bytes(guest);
     const int64_t offsets[] = {0, room, host->row_bytes, random_int(0, room)}, offset = DRAW_FROM(offsets);
     char *lowest = lowest_byte(host) + (offset < room ? offset : room);
-    lowest -= (lowest - host->memory) % guest->alignment;
+    lowest -= (uintptr_t)lowest % (uintptr_t)guest->alignment;
+    if (lowest < lowest_byte(host))
+        return;
     array moved = *guest;
     moved.data = lowest + (guest->data - lowest_byte(guest));
-    *member_of(guest) = moved.data;
+    point(guest, moved.data);
     if (!written)
         return;
 
     for (int64_t row = 0; row < guest->rows && !(guest->flags & WRITTEN); row++)
         memcpy(moved.data + row * guest->step_bytes, guest->data + row * guest->step_bytes, (size_t)guest->row_bytes);
-    if (moved.data == host->data && may_be_in_place(guest, host))
+    if (moved.data == host->data && a->flags & b->flags & IN_PLACE && a->step_bytes == b->step_bytes)
         return;
-    allow_refusal();
+    if (current.verdict == MUST_ACCEPT)
+        current.verdict = MAY_REFUSE;
     require(!share_bytes(&moved, host));
 }
 
 static void other_buffer_size(void)
 {
-    const array *a = draw_array(0, true);
+    const array *a = draw_array(OPAQUE);
     if (!a)
         return;
     const int64_t sizes[] = {a->row_bytes - 1, a->row_bytes + draw(1, 99), random_int(0, a->row_bytes), draw(-2, 253),
                              INT64_MIN};
     const int64_t bytes = DRAW_FROM(sizes), real = bytes < 0 ? 0 : bytes;
-    void **members = member_of(a);
-    members[0] = memcpy(new_opaque(real, a->flags), a->data, (size_t)(real < a->row_bytes ? real : a->row_bytes));
-    memcpy(&members[1], &bytes, sizeof bytes);
+    void *other = a->flags & SCRATCH ? new_scratch(real) : new_bytes(real);
+    point(a, memcpy(other, a->data, (size_t)(real < a->row_bytes ? real : a->row_bytes)));
+    memcpy((char *)a->member + sizeof other, &bytes, sizeof bytes);
     require(bytes >= a->row_bytes);
 }
 
 static void damaged_header(void)
 {
-    const array *a = draw_array(0, true);
+    const array *a = draw_array(OPAQUE);
     if (!a || !a->header_bytes)
         return;
     unsigned char *byte = (unsigned char *)a->data + draw(0, a->header_bytes - 1);
@@ -149,44 +138,38 @@ static void damaged_header(void)
 /* The members that an older caller lacks are zero, so the arrays are built for that. */
 static void cut_struct(void)
 {
-    if (trial.op->loose_args)
-        return;
-    trial.cut = trial.op->args_bytes - 8 * (size_t)draw(0, draw(0, (int64_t)trial.op->args_bytes / 8 - 2));
-    memset((char *)trial.op->args + trial.cut, 0, trial.op->args_bytes - trial.cut);
-    clamp_fields(trial.op->fields);
+    const size_t bytes = current.op->args_bytes;
+    current.cut = 8 * (size_t)draw(0, draw(0, (int64_t)bytes / 8 - 2));
+    memset((char *)current.args + bytes - current.cut, 0, current.cut);
+    for (const field *f = current.op->fields; f->name; f++)
+        if (f->kind != FIELD_KNOB)
+            set_field(f, clamped(f, get_field(f)));
 }
 
 static void *with_size(uint64_t size, size_t bytes)
 {
     uint64_t *copy = memset(allocate((int64_t)bytes), 0, bytes);
-    memcpy(copy, trial.op->args, bytes < trial.op->args_bytes ? bytes : trial.op->args_bytes);
+    memcpy(copy, current.args, bytes < current.op->args_bytes ? bytes : current.op->args_bytes);
     copy[0] = size;
     return copy;
 }
 
-static void *whole_struct(void)
+/* All of it, unless it was cut. The arrays that are cut off may have been needed. */
+static void *leading_members(void)
 {
-    return duplicate(trial.op->args, (int64_t)trial.op->args_bytes);
-}
-
-static void *shorter_struct(void)
-{
-    if (trial.op->loose_args)
-        return whole_struct();
-    char *members = trial.op->args;
-    for (size_t i = trial.cut; i < trial.op->args_bytes; i++) {
+    const size_t kept = current.op->args_bytes - current.cut;
+    char *members = current.args;
+    for (size_t i = kept; i < current.op->args_bytes; i++) {
         if (members[i])
-            trial.verdict = MAY_REFUSE;
+            current.verdict = MAY_REFUSE;
         members[i] = 0;
     }
-    return with_size(trial.cut, trial.cut);
+    return with_size(kept, kept);
 }
 
 static void *longer_struct(void)
 {
-    if (trial.op->loose_args)
-        return whole_struct();
-    const size_t extra = 8 * (size_t)draw(1, 8), size = trial.op->args_bytes + extra;
+    const size_t extra = 8 * (size_t)draw(1, 8), size = current.op->args_bytes + extra;
     char *copy = with_size(size, size);
     if (draw(0, 1)) {
         copy[size - (size_t)draw(1, (int64_t)extra)] = 1;
@@ -197,29 +180,28 @@ static void *longer_struct(void)
 
 static void *no_struct(void)
 {
-    if (trial.op->loose_args)
-        return whole_struct();
-    const size_t bytes = trial.op->args_bytes;
+    const size_t bytes = current.op->args_bytes;
     const uint64_t sizes[] = {0, 1, sizeof(void *), bytes - 1, bytes + 4, bytes + (UINT64_C(1) << 32), -bytes};
     require(false);
     return draw(0, 7) ? with_size(DRAW_FROM(sizes), bytes) : NULL;
 }
 
-const disturbance *draw_disturbance(void)
+const disturbance *draw_disturbance(bool has_struct)
 {
-    static const disturbance none = {"none", .pass_args = whole_struct};
+    enum { OF_THE_STRUCT = 3 }; /* the last ones */
+    static const disturbance none = {"none", .pass_args = leading_members};
     static const disturbance all[] = {
-        {"in place", .before_call = in_place, .pass_args = whole_struct},
-        {"illegal field", .before_call = illegal_field, .pass_args = whole_struct},
-        {"other index", .before_rules = other_index, .pass_args = whole_struct},
-        {"NULL pointer", .before_call = null_pointer, .pass_args = whole_struct},
-        {"misaligned pointer", .before_call = misaligned_pointer, .pass_args = whole_struct},
-        {"aliased pointer", .before_call = aliased_pointer, .pass_args = whole_struct},
-        {"other buffer size", .before_call = other_buffer_size, .pass_args = whole_struct},
-        {"damaged header", .before_call = damaged_header, .pass_args = whole_struct},
-        {"shorter struct", .before_build = cut_struct, .pass_args = shorter_struct},
+        {"in place", .before_build = in_place, .pass_args = leading_members},
+        {"illegal field", .before_call = illegal_field, .pass_args = leading_members},
+        {"other index", .before_rules = other_index, .pass_args = leading_members},
+        {"NULL pointer", .before_call = null_pointer, .pass_args = leading_members},
+        {"misaligned pointer", .before_call = misaligned_pointer, .pass_args = leading_members},
+        {"aliased pointer", .before_call = aliased_pointer, .pass_args = leading_members},
+        {"other buffer size", .before_call = other_buffer_size, .pass_args = leading_members},
+        {"damaged header", .before_call = damaged_header, .pass_args = leading_members},
+        {"shorter struct", .before_build = cut_struct, .pass_args = leading_members},
         {"longer struct", .pass_args = longer_struct},
         {"no struct", .pass_args = no_struct},
     };
-    return !trial.large && draw(0, 2) ? &DRAW_FROM(all) : &none;
+    return !current.large && draw(0, 2) ? &all[draw(0, COUNT(all) - 1 - (has_struct ? 0 : OF_THE_STRUCT))] : &none;
 }

@@ -1,77 +1,29 @@
 /* The libFuzzer target: one call for each input, and the verdict on it. */
-#include "internal.h"
-
-#include "../harness/internal.h"
-#include "operators/operators.h"
+#include "fuzz.h"
+#include "groups.h"
 
 #include <stdio.h>
 
 /* Large trials are there to reach the pool, and are left undisturbed. They are slow, so the input's hash picks them:
  * those in the corpus then have small mutants. */
-enum { TRIALS_PER_LARGE = 512, WORKSPACE_BYTES_PER_STEP = 8 };
+enum { TRIALS_PER_LARGE = 512, MAX_OPERATORS = 256 /* one byte picks it */ };
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-struct trial trial;
-static const disturbance *disturbed;
+static const test_operator *operators[MAX_OPERATORS] = {&context_create, &map_info};
+static int num_operators = 2;
 static test_pool pool;
-
-#define ADDRESS_OF(name) &fuzz_##name,
-static const fuzz_operator *const operators[] = {FUZZ_OPERATORS(ADDRESS_OF)};
 
 static struct tally {
     long long accepted, refused, too_large, threaded;
-} tallies[COUNT(operators)];
-
-void finding(const char *format, ...)
-{
-    va_list values;
-    va_start(values, format);
-    (void)fprintf(stderr, "FINDING in %s: ", trial.op->name);
-    (void)vfprintf(stderr, format, values);
-    va_end(values);
-    (void)fprintf(stderr, "\n  on %s, %d threads; disturbance: %s\n", lw_isa_name(lw_context_isa(trial.context)),
-                  lw_context_threads(trial.context), disturbed->name);
-    print_fields(trial.op->fields);
-    abort();
-}
-
-void require(bool condition)
-{
-    if (!condition)
-        trial.verdict = MUST_REFUSE;
-}
-
-void require_indices(const void *list, lw_index_type type, int64_t count, int64_t low, int64_t high)
-{
-    for (int64_t i = 0; i < count; i++)
-        require(ref_load_index(list, type, i) >= low && ref_load_index(list, type, i) <= high);
-}
-
-void require_offsets(const void *list, lw_index_type type, int64_t count, int64_t high)
-{
-    require_indices(list, type, count, 0, high);
-    for (int64_t i = 1; i < count; i++)
-        require(ref_load_index(list, type, i) >= ref_load_index(list, type, i - 1));
-}
-
-void succeed(lw_status status)
-{
-    if (status != LW_OK)
-        finding("a valid call was refused: %s", lw_last_error());
-}
-
-const lw_context *trial_context(void)
-{
-    return trial.context;
-}
+} tallies[MAX_OPERATORS];
 
 static lw_context *draw_context(void)
 {
     static const int32_t threads[] = {1, 2, 3, 7, 64, LW_MAX_THREADS};
-    const lw_isa isa = (lw_isa)draw(trial.large ? LW_ISA_GENERIC : LW_ISA_BEST, LW_ISA_AVX512);
-    pool = (test_pool){.threads = threads[draw(trial.large, COUNT(threads) - 1)]};
+    const lw_isa isa = (lw_isa)draw(current.large ? LW_ISA_GENERIC : LW_ISA_BEST, LW_ISA_AVX512);
+    pool = (test_pool){.threads = threads[draw(current.large, COUNT(threads) - 1)]};
     if (isa == LW_ISA_BEST)
         return NULL;
     return pool_context(lw_isa_available(isa) ? isa : lw_context_isa(NULL), &pool);
@@ -83,21 +35,12 @@ static void spoil_message(void)
     (void)lw_voxel_grid_shape(NULL, NULL, NULL);
 }
 
-static void assert_explained(lw_status status)
-{
-    const size_t length = strlen(trial.op->name);
-    const char *message = lw_last_error();
-    if (status < LW_ERROR_ARGUMENT || status > LW_ERROR_WORKSPACE || strncmp(message, trial.op->name, length) != 0 ||
-        message[length] != ':' || strlen(message) <= length + 2)
-        finding("refused with status %d and the message \"%s\"", status, message);
-}
-
 /* The workspace's size, or -1 if the query is refused. */
 static int64_t query_workspace(const void *args)
 {
     int64_t bytes = -1;
     spoil_message();
-    const lw_status status = trial.op->workspace_size(trial.context, args, &bytes);
+    const lw_status status = current.op->workspace_size(current.context, args, &bytes);
     if (status != LW_OK)
         assert_explained(status);
     if (status == LW_OK ? bytes < 0 : bytes != -1)
@@ -105,112 +48,120 @@ static int64_t query_workspace(const void *args)
     return bytes;
 }
 
-static void give_workspace(void)
+/* One element at most is disturbed, so a list is a permutation if it has a permutation's sum. */
+static void require_list(const array *list)
 {
-    const int64_t bytes = query_workspace(trial.op->args);
-    if (bytes < 0 && trial.verdict == MUST_ACCEPT && !trial.too_large)
-        finding("a valid size query was refused: %s", lw_last_error());
-    if (bytes > 0 && afford(bytes / WORKSPACE_BYTES_PER_STEP)) {
-        trial.op->workspace[0] = new_opaque(bytes, WRITTEN | SCRATCH);
-        memcpy(&trial.op->workspace[1], &bytes, sizeof bytes);
+    int64_t last = 0;
+    uint64_t sum = 0;
+    for (int64_t i = 0; i < list->rows; i++) {
+        const int64_t value = ref_load_index(list->data, index_type_of(list), i);
+        require(value >= (list->flags & RISING ? last : 0) && value <= list->high);
+        sum += (uint64_t)(last = value);
     }
+    require(!(list->flags & PERMUTATION) || sum == (uint64_t)(list->rows * (list->rows - 1) / 2));
 }
 
-static void step(void (*function)(void))
+static void make_call(const test_operator *op, const disturbance *disturbed)
 {
-    if (function)
-        function();
-}
-
-static void build_call(void)
-{
-    const fuzz_operator *op = trial.op;
-    memset(op->args, 0, op->args_bytes);
-    *(uint64_t *)op->args = op->args_bytes;
-    draw_fields(op->fields);
-    step(op->relate);
+    variant v = {.layout = FUZZED, .specials = draw(0, 3) == 3};
+    v.absent = draw(0, 1) ? draw(0, UINT8_MAX) : 0;
+    current.disturbance = disturbed->name;
+    draw_call(op, v, NULL);
     stretch_fields(op->fields);
     step(disturbed->before_build);
-    step(op->build);
+    build_call();
     if (arrays_are_real()) {
         step(disturbed->before_rules);
         step(op->rules);
+        FOR_EACH_ARRAY(a)
+        if (a->flags & BOUNDED)
+            require_list(a);
     }
-    if (op->workspace_size)
-        give_workspace();
-}
-
-static void repeat_on_one_thread(const void *args)
-{
-    lw_context *serial = pool_context(lw_context_isa(trial.context), &(test_pool){.threads = 1});
-    succeed(trial.op->call(serial, args));
-    lw_context_destroy(serial);
-    assert_results_repeat();
+    const int64_t bytes = op->workspace_size ? query_workspace(op->args) : 0;
+    if (bytes < 0 && current.verdict == MUST_ACCEPT && !current.too_large)
+        finding("a valid size query was refused: %s", lw_last_error());
+    if (bytes > 0)
+        add_workspace(bytes);
 }
 
 /* Without one the reference has nothing to say, and might count through 2^62 empty rows. */
 static bool has_output(void)
 {
-    for (const array *a = trial.arrays; a < trial.arrays + trial.num_arrays; a++)
-        if (a->rows && (a->flags & (WRITTEN | SCRATCH)) == WRITTEN)
-            return true;
+    FOR_EACH_ARRAY(a)
+    if (a->rows && (a->flags & (WRITTEN | SCRATCH)) == WRITTEN)
+        return true;
     return false;
 }
 
-static bool call_and_judge(void)
+/* Only now is the call known to be valid. The reference reads the arrays as they were, since it may be in place. */
+static void judge_accepted(const void *args)
+{
+    if (current.verdict == MUST_REFUSE)
+        finding("an invalid call was accepted");
+    if (pool.overrun)
+        finding("more tasks than threads were started");
+    swap_with_saved();
+    if (has_output())
+        current.op->expect(current.args);
+    swap_with_saved();
+    judge_and_undo(FIRST_RESULT);
+    if (pool.calls) {
+        lw_context *serial = pool_context(lw_context_isa(current.context), &(test_pool){.threads = 1});
+        succeed(current.op->call(serial, args));
+        lw_context_destroy(serial);
+        judge_and_undo(OTHER_THREADS);
+    }
+}
+
+static bool call_and_judge(const disturbance *disturbed)
 {
     step(disturbed->before_call);
     void *args = disturbed->pass_args();
-    if (trial.op->workspace_size && query_workspace(args) >= 0 && trial.bad_field)
+    if (current.op->workspace_size && query_workspace(args) >= 0 && current.bad_field)
         finding("the size query took an illegal value");
 
-    save_arrays();
+    save_buffers();
     spoil_message();
     pool.calls = 0;
-    const lw_status status = trial.op->call(trial.context, args);
-    set_results_aside();
-    if (trial.verdict == MUST_ACCEPT)
+    const lw_status status = current.op->call(current.context, args);
+    if (current.verdict == MUST_ACCEPT)
         succeed(status);
-    if (status != LW_OK) {
+    if (status == LW_OK)
+        judge_accepted(args);
+    else
         assert_explained(status);
-    } else {
-        if (trial.verdict == MUST_REFUSE)
-            finding("an invalid call was accepted");
-        if (pool.overrun)
-            finding("more tasks than threads were started");
-        if (pool.calls)
-            repeat_on_one_thread(args);
-        if (has_output())
-            step(trial.op->judge);
-    }
-    assert_nothing_else_written();
+    assert_buffers_unchanged();
     free(args);
     return status == LW_OK;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    start_input(data, size);
-    const int64_t which = draw(0, COUNT(operators) - 1);
-    trial = (struct trial){.op = operators[which], .large = one_in(TRIALS_PER_LARGE)};
-    if (trial.large)
-        drop_input();
-    disturbed = draw_disturbance();
-    trial.specials = draw(0, 3) == 3;
-    lw_context *context = draw_context();
-    trial.context = context;
+    uint64_t hash = 0;
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ hash >> 29) * UINT64_C(0x100000001b3) + data[i] + 1;
+    seed_random(hash);
+    steer_draws(data, size);
 
-    build_call();
+    const int64_t which = draw(0, num_operators - 1);
+    current.large = one_in(TRIALS_PER_LARGE);
+    if (current.large)
+        steer_draws(NULL, 0);
+    const disturbance *disturbed = draw_disturbance(operators[which] != &map_info);
+    lw_context *context = draw_context();
+    current.context = context;
+
+    make_call(operators[which], disturbed);
     struct tally *tally = &tallies[which];
-    if (trial.too_large) {
+    if (current.too_large) {
         tally->too_large++;
-    } else if (call_and_judge()) {
+    } else if (call_and_judge(disturbed)) {
         tally->accepted++;
         tally->threaded += pool.calls > 0;
     } else {
         tally->refused++;
     }
-    release_arrays();
+    reset_case();
     lw_context_destroy(context);
     return 0;
 }
@@ -218,13 +169,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 static void print_tallies(void)
 {
     (void)fprintf(stderr, "%-32s %10s %10s %10s %10s\n", "operator", "accepted", "refused", "too large", "threaded");
-    for (size_t i = 0; i < COUNT(operators); i++)
+    for (int i = 0; i < num_operators; i++)
         (void)fprintf(stderr, "%-32s %10lld %10lld %10lld %10lld\n", operators[i]->name, tallies[i].accepted,
                       tallies[i].refused, tallies[i].too_large, tallies[i].threaded);
 }
 
+#define TESTS_OF(name) name##_tests,
+
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc, (void)argv;
-    return atexit(print_tallies);
+    static const test_case *const groups[] = {OPERATOR_GROUPS(TESTS_OF)};
+    for (size_t i = 0; i < COUNT(groups); i++)
+        for (const test_case *test = groups[i]; test->name; test++)
+            if (test->op)
+                operators[num_operators++] = test->op;
+    /* Outside a test, a failed assertion would otherwise exit without its message. */
+    return setenv("CMOCKA_TEST_ABORT", "1", 1) || atexit(print_tallies);
 }

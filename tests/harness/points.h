@@ -4,14 +4,14 @@
 
 #include "harness.h"
 
-/* A grid of about `cells` on each axis, whose sizes are no round numbers and whose range may end inside a cell. */
-void random_grid(int64_t cells, float voxel_size[3], float point_range[6]);
+/* Sets two members of the call, which the other functions then read. A test's grid has about `cells` on each axis, or
+ * with 0 up to a million; its sizes are no round numbers, and its range may end inside a cell. */
+void draw_grid(int64_t cells, float voxel_size[3], float point_range[6]);
 
 /* Most points are inside the range; many are on the edge between two cells, where a reciprocal would move them. */
-void *new_points(variant v, int64_t count, int64_t channels, int64_t stride, const float voxel_size[3],
-                 const float point_range[6]);
+double point_value(int64_t row, int64_t col);
 
-/* `voxel_size` and `point_range` are members of `args`. */
-void refuse_bad_grids(const test_operator *op, void *args, float voxel_size[3], float point_range[6]);
+void grid_rules(void);
+void refuse_bad_grids(void);
 
 #endif

@@ -3,9 +3,6 @@
 
 #include <pthread.h>
 
-/* Musl's default, and a common one for a server's workers. The sanitizers multiply the size of every frame. */
-enum { STACK_BYTES = SANITIZED ? 4 << 20 : 128 << 10 };
-
 typedef struct worker {
     pthread_t thread;
     lw_task_fn task;
@@ -25,7 +22,7 @@ void run_on_small_stacks(lw_task_fn task, void *data, size_t count)
 {
     worker workers[MAX_THREADS_AT_ONCE];
     pthread_attr_t small;
-    if (count > MAX_THREADS_AT_ONCE || pthread_attr_init(&small) || pthread_attr_setstacksize(&small, STACK_BYTES))
+    if (count > MAX_THREADS_AT_ONCE || pthread_attr_init(&small) || pthread_attr_setstacksize(&small, STACK_KIB << 10))
         abort();
     for (size_t i = 0; i < count; i++) {
         workers[i] = (worker){.task = task, .data = data, .index = i};

@@ -1,4 +1,5 @@
-#include "operators.h"
+/* lw_context_create(), described as an operator is. */
+#include "fuzz.h"
 
 static lw_context_args args;
 
@@ -33,11 +34,11 @@ static lw_status create(const lw_context *unused, const void *given)
     return status;
 }
 
-const fuzz_operator fuzz_context = {
+const test_operator context_create = {
     .name = "context_create",
     .call = create,
     .args = &args,
     .args_bytes = sizeof args,
-    .fields = FIELDS(CHOICE(args.isa, LW_ISA_AVX512), FIELD(args.threads, 0, LW_MAX_THREADS, 4)),
+    .fields = FIELDS(CHOICE(args.isa, LW_ISA_AVX512), SIZE(args.threads, 0, LW_MAX_THREADS, 4)),
     .build = build,
 };

@@ -1,0 +1,115 @@
+/* The tests that follow from a description. Each runs on one of its lists of shapes. */
+#include "internal.h"
+
+static lw_dtype last_dtype(const test_operator *op)
+{
+    for (const field *f = op->fields; f->name; f++)
+        if (f->kind == FIELD_DTYPE)
+            return (lw_dtype)f->max;
+    return LW_FLOAT32;
+}
+
+typedef struct options {
+    bool in_place;
+    int64_t all_absent;
+} options;
+
+/* Checks the call with all its arrays apart, and returns what else it allows. */
+static options check_whole(const test_operator *op, variant v, shape sizes)
+{
+    make(op, v, sizes);
+    options allowed = {.all_absent = (INT64_C(1) << current.num_optional) - 1};
+    FOR_EACH_ARRAY(a)
+    allowed.in_place |= (a->flags & IN_PLACE) != 0;
+    check();
+    return allowed;
+}
+
+static void check_options(const test_operator *op, lw_dtype dtype, shape sizes, bool in_place, int64_t absent)
+{
+    variant v = random_variant(dtype);
+    v.in_place = in_place;
+    v.absent = absent;
+    check_shape(op, v, sizes);
+}
+
+static void every_dtype(const test_operator *op, shape sizes, bool first)
+{
+    (void)first;
+    check_shape(op, PLAIN, sizes);
+    for (lw_dtype dtype = LW_FLOAT32; dtype <= last_dtype(op); dtype++) {
+        const options allowed = check_whole(op, random_variant(dtype), sizes);
+        if (allowed.in_place)
+            check_options(op, dtype, sizes, true, 0);
+        if (allowed.all_absent)
+            check_options(op, dtype, sizes, false, random_int(1, allowed.all_absent));
+    }
+}
+
+static void every_option(const test_operator *op, shape sizes, bool first)
+{
+    (void)first;
+    const options allowed = check_whole(op, PLAIN, sizes);
+    for (lw_dtype dtype = LW_FLOAT32; dtype <= last_dtype(op); dtype++)
+        for (int64_t absent = 0; absent <= allowed.all_absent; absent++)
+            for (int in_place = 0; in_place <= allowed.in_place; in_place++)
+                check_options(op, dtype, sizes, in_place, absent);
+}
+
+static void offsets_past_int32(const test_operator *op, shape sizes, bool first)
+{
+    (void)first;
+    for (lw_dtype dtype = LW_FLOAT32; dtype <= last_dtype(op); dtype++)
+        check_shape(op, (variant){.dtype = dtype, .layout = WIDE}, sizes);
+}
+
+/* Finite fp32 values show the order of a sum, and a call in place shows a part that is done twice. These calls are
+ * large, so one small crowd will do. */
+static void threads(const test_operator *op, shape sizes, bool first)
+{
+    make(op, (variant){.index_type = (lw_index_type)draw(0, LW_INDEX_INT64), .layout = STRIDED}, sizes);
+    check_threaded(first ? 3 : 0);
+    if (last_dtype(op) == LW_FLOAT32)
+        return;
+    variant v = random_variant((lw_dtype)draw(LW_FLOAT16, last_dtype(op)));
+    v.in_place = true;
+    make(op, v, sizes);
+    check_threaded(0);
+}
+
+const derived_test derived_tests[DERIVED_TESTS] = {
+    {"shapes", offsetof(test_operator, shapes), every_dtype},
+    {"options", offsetof(test_operator, small), every_option},
+    {"offsets_past_int32", offsetof(test_operator, wide), offsets_past_int32},
+    {"threads", offsetof(test_operator, large), threads},
+    {"refusals", offsetof(test_operator, small), every_refusal},
+};
+
+const shape *shapes_for(const derived_test *test, const test_operator *op)
+{
+    return *(const shape *const *)((const char *)op + test->shapes_offset);
+}
+
+/* Runs the test once for each value of each EVERY from `column` on. `sizes` holds the columns before it. */
+static void sweep(const derived_test *test, const test_operator *op, shape given, int64_t *sizes, int column,
+                  bool first)
+{
+    for (; given[column] != EVERY; column++) {
+        sizes[column] = given[column];
+        if (given[column] == SHAPE_END) {
+            test->run(op, sizes, first);
+            return;
+        }
+    }
+    const field *f = &op->fields[column];
+    for (sizes[column] = f->min; sizes[column] <= f->usual && sizes[column] <= MAX_WIDTH; sizes[column]++)
+        sweep(test, op, given, sizes, column + 1, first && sizes[column] == f->min);
+}
+
+void run_derived(const derived_test *test, const test_operator *op)
+{
+    const shape *shapes = shapes_for(test, op);
+    int64_t sizes[MAX_ARGS_WORDS];
+    for (size_t i = 0; shapes[i]; i++)
+        sweep(test, op, shapes[i], sizes, 0, i == 0);
+}
