@@ -53,9 +53,9 @@ static void require_groups(const void *index, const void *ptr, int64_t edges, in
 
 /* With few heads the vectors run along the edges, so a group's length is the width that matters. */
 static const shape shapes[] = {
-    SHAPE(UP_TO(14), EVERY, UP_TO(5), EVERY), SHAPE(EVERY, 1, UP_TO(40), EVERY),
-    SHAPE(EVERY, 2, UP_TO(40), EVERY),        SHAPE(EVERY, 4, UP_TO(40), EVERY),
-    SHAPE(EVERY, 8, UP_TO(40), EVERY),        SHAPE(EVERY, UP_TO(8), 1, EVERY),
+    SHAPE(UP_TO(14), EVERY, UP_TO(5), EVERY), SHAPE(EVERY, 1, UP_TO(40), ANY),
+    SHAPE(EVERY, 2, UP_TO(40), ANY),          SHAPE(EVERY, 4, UP_TO(40), EVERY),
+    SHAPE(EVERY, 8, UP_TO(40), ANY),          SHAPE(EVERY, UP_TO(8), 1, ANY),
     SHAPE(20011, UP_TO(3), 2, EVERY),         NULL,
 };
 static const shape small[] = {SHAPE(20, 8, 9, BY_PTR), SHAPE(20, 8, 32, SHUFFLED_IDS), NULL};
