@@ -28,7 +28,7 @@ static const shape shapes[] = {
     NULL,
 };
 static const shape small[] = {SHAPE(20, 6, 9, EVERY), NULL}, wide[] = {SHAPE(2, 2, 70, EVERY), NULL};
-static const shape large[] = {SHAPE(12007, 2003, 67, EVERY), SHAPE(12007, 9, 67, LW_REDUCE_SUM), NULL};
+static const shape large[] = {SHAPE(12007, 9, 67, LW_REDUCE_SUM), SHAPE(12007, 2003, 67, EVERY), NULL};
 
 static void build(void)
 {

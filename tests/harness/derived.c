@@ -33,9 +33,8 @@ static void check_options(const test_operator *op, lw_dtype dtype, shape sizes, 
     check_shape(op, v, sizes);
 }
 
-static void every_dtype(const test_operator *op, shape sizes, bool first)
+static void every_dtype(const test_operator *op, shape sizes)
 {
-    (void)first;
     check_shape(op, PLAIN, sizes);
     for (lw_dtype dtype = LW_FLOAT32; dtype <= last_dtype(op); dtype++) {
         const options allowed = check_whole(op, random_variant(dtype), sizes);
@@ -46,9 +45,8 @@ static void every_dtype(const test_operator *op, shape sizes, bool first)
     }
 }
 
-static void every_option(const test_operator *op, shape sizes, bool first)
+static void every_option(const test_operator *op, shape sizes)
 {
-    (void)first;
     const options allowed = check_whole(op, PLAIN, sizes);
     for (lw_dtype dtype = LW_FLOAT32; dtype <= last_dtype(op); dtype++)
         for (int64_t absent = 0; absent <= allowed.all_absent; absent++)
@@ -56,33 +54,36 @@ static void every_option(const test_operator *op, shape sizes, bool first)
                 check_options(op, dtype, sizes, in_place, absent);
 }
 
-static void offsets_past_int32(const test_operator *op, shape sizes, bool first)
+static void offsets_past_int32(const test_operator *op, shape sizes)
 {
-    (void)first;
     for (lw_dtype dtype = LW_FLOAT32; dtype <= last_dtype(op); dtype++)
         check_shape(op, (variant){.dtype = dtype, .layout = WIDE}, sizes);
 }
 
-/* Finite fp32 values show the order of a sum, and a call in place shows a part that is done twice. These calls are
- * large, so one small crowd will do. */
-static void threads(const test_operator *op, shape sizes, bool first)
+/* A call in place shows a part that is done twice. */
+static void threads(const test_operator *op, shape sizes)
 {
-    make(op, (variant){.index_type = (lw_index_type)draw(0, LW_INDEX_INT64), .layout = STRIDED}, sizes);
-    check_threaded(first ? 3 : 0);
-    if (last_dtype(op) == LW_FLOAT32)
-        return;
-    variant v = random_variant((lw_dtype)draw(LW_FLOAT16, last_dtype(op)));
-    v.in_place = true;
+    variant v = random_variant((lw_dtype)draw(LW_FLOAT32, last_dtype(op)));
+    v.specials &= v.dtype != LW_FLOAT32;
+    v.in_place = draw(0, 2) > 0;
     make(op, v, sizes);
     check_threaded(0);
 }
 
+/* Finite fp32 values show the order of a sum best. These calls are large, so a small crowd will do. */
+static void crowded_threads(const test_operator *op, shape sizes)
+{
+    make(op, (variant){.layout = STRIDED}, sizes);
+    check_threaded(3);
+}
+
 const derived_test derived_tests[DERIVED_TESTS] = {
-    {"shapes", offsetof(test_operator, shapes), every_dtype},
-    {"options", offsetof(test_operator, small), every_option},
-    {"offsets_past_int32", offsetof(test_operator, wide), offsets_past_int32},
-    {"threads", offsetof(test_operator, large), threads},
-    {"refusals", offsetof(test_operator, small), every_refusal},
+    {"shapes", offsetof(test_operator, shapes), .run = every_dtype},
+    {"options", offsetof(test_operator, small), .run = every_option},
+    {"offsets_past_int32", offsetof(test_operator, wide), .run = offsets_past_int32},
+    {"threads", offsetof(test_operator, large), .run = threads},
+    {"crowded_threads", offsetof(test_operator, large), .run = crowded_threads, .first_shape_only = true},
+    {"refusals", offsetof(test_operator, small), .run = every_refusal},
 };
 
 const shape *shapes_for(const derived_test *test, const test_operator *op)
@@ -91,25 +92,24 @@ const shape *shapes_for(const derived_test *test, const test_operator *op)
 }
 
 /* Runs the test once for each value of each EVERY from `column` on. `sizes` holds the columns before it. */
-static void sweep(const derived_test *test, const test_operator *op, shape given, int64_t *sizes, int column,
-                  bool first)
+static void sweep(const derived_test *test, const test_operator *op, shape given, int64_t *sizes, int column)
 {
     for (; given[column] != EVERY; column++) {
         sizes[column] = given[column];
         if (given[column] == SHAPE_END) {
-            test->run(op, sizes, first);
+            test->run(op, sizes);
             return;
         }
     }
     const field *f = &op->fields[column];
     for (sizes[column] = f->min; sizes[column] <= f->usual && sizes[column] <= MAX_WIDTH; sizes[column]++)
-        sweep(test, op, given, sizes, column + 1, first && sizes[column] == f->min);
+        sweep(test, op, given, sizes, column + 1);
 }
 
 void run_derived(const derived_test *test, const test_operator *op)
 {
     const shape *shapes = shapes_for(test, op);
     int64_t sizes[MAX_ARGS_WORDS];
-    for (size_t i = 0; shapes[i]; i++)
-        sweep(test, op, shapes[i], sizes, 0, i == 0);
+    for (size_t i = 0; shapes[i] && !(i && test->first_shape_only); i++)
+        sweep(test, op, shapes[i], sizes, 0);
 }

@@ -116,9 +116,8 @@ void refuse_array(void *any)
         refuse_overlaps(other, a);
 }
 
-void every_refusal(const test_operator *op, shape sizes, bool first)
+void every_refusal(const test_operator *op, shape sizes)
 {
-    (void)first;
     for (lw_index_type type = LW_INDEX_INT32; type <= LW_INDEX_INT64; type++) {
         make(op, (variant){.index_type = type}, sizes);
         for (const field *f = op->fields; f->name; f++)

@@ -109,15 +109,16 @@ void refuse_as_given(const void *args, lw_status status, const char *text); /* l
 typedef struct derived_test {
     const char *name;
     size_t shapes_offset; /* in the description */
-    void (*run)(const test_operator *op, shape sizes, bool first);
+    void (*run)(const test_operator *op, shape sizes);
+    bool first_shape_only;
 } derived_test;
 
-enum { DERIVED_TESTS = 5 };
+enum { DERIVED_TESTS = 6 };
 
 extern const derived_test derived_tests[DERIVED_TESTS];
 const shape *shapes_for(const derived_test *test, const test_operator *op);
 void run_derived(const derived_test *test, const test_operator *op);
-void every_refusal(const test_operator *op, shape sizes, bool first);
+void every_refusal(const test_operator *op, shape sizes);
 
 /* selection.c */
 extern int skipped_tests;
