@@ -98,16 +98,17 @@ static void add_samples(const void **sampling_location, const void **weights)
 #define FEW_SAMPLES UP_TO(20), UP_TO(2), UP_TO(2), UP_TO(3), UP_TO(2), UP_TO(3)
 #define SMALL SHAPE(6, 2, 30, 2, 2, 2, 2, 2)
 
-static const shape shapes[] = {
-    SHAPE(EVERY, 1, FEW_SAMPLES),      SHAPE(768, 3, FEW_SAMPLES),        SHAPE(0, 0, 30, 2, 2, 2, 2, 2),
-    SHAPE(8, 2, 30, 1, 0, 0, 0, 0),    SHAPE(24, 3, 30, 0, 2, 2, 2, 2),   SHAPE(24, 3, 30, 131, 2, 2, 2, 2),
-    SHAPE(24, 3, 30, 2, 0, 2, 2, 2),   SHAPE(24, 3, 30, 2, 131, 2, 2, 2), SHAPE(24, 3, 30, 2, 2, 0, 2, 2),
-    SHAPE(24, 3, 30, 2, 2, 131, 2, 2), SHAPE(24, 3, 30, 2, 2, 2, 0, 2),   SHAPE(24, 3, 30, 2, 2, 2, 131, 2),
-    SHAPE(24, 3, 30, 2, 2, 2, 2, 0),   SHAPE(24, 3, 30, 2, 2, 2, 2, 131), NULL,
+static const shape_lists shapes = {
+    .checked =
+        SHAPES(SHAPE(EVERY, 1, FEW_SAMPLES), SHAPE(768, 3, FEW_SAMPLES), SHAPE(0, 0, 30, 2, 2, 2, 2, 2),
+               SHAPE(8, 2, 30, 1, 0, 0, 0, 0), SHAPE(24, 3, 30, 0, 2, 2, 2, 2), SHAPE(24, 3, 30, 131, 2, 2, 2, 2),
+               SHAPE(24, 3, 30, 2, 0, 2, 2, 2), SHAPE(24, 3, 30, 2, 131, 2, 2, 2), SHAPE(24, 3, 30, 2, 2, 0, 2, 2),
+               SHAPE(24, 3, 30, 2, 2, 131, 2, 2), SHAPE(24, 3, 30, 2, 2, 2, 0, 2), SHAPE(24, 3, 30, 2, 2, 2, 131, 2),
+               SHAPE(24, 3, 30, 2, 2, 2, 2, 0), SHAPE(24, 3, 30, 2, 2, 2, 2, 131)),
+    .small = SHAPES(SMALL),
+    .wide = SHAPES(SHAPE(70, 2, 2, 1, 3, 3, 3, 3), SHAPE(70, 2, 1, 2, 3, 3, 3, 3)),
+    .large = SHAPES(SHAPE(128, 4, 909, 2, 101, 7, 2, 2), SHAPE(128, 4, 9, 2, 101, 7, 2, 2)),
 };
-static const shape small[] = {SMALL, NULL};
-static const shape wide[] = {SHAPE(70, 2, 2, 1, 3, 3, 3, 3), SHAPE(70, 2, 1, 2, 3, 3, 3, 3), NULL};
-static const shape large[] = {SHAPE(128, 4, 909, 2, 101, 7, 2, 2), SHAPE(128, 4, 9, 2, 101, 7, 2, 2), NULL};
 
 static void relate(void)
 {
@@ -152,10 +153,7 @@ static const test_operator op = {
     .build = build,
     .rules = rules,
     .expect = reference,
-    .shapes = shapes,
-    .small = small,
-    .wide = wide,
-    .large = large,
+    .shapes = &shapes,
 };
 
 static void relate_backward(void)
@@ -206,10 +204,7 @@ static const test_operator backward_op = {
     .build = build_backward,
     .rules = rules,
     .expect = backward_reference,
-    .shapes = shapes,
-    .small = small,
-    .wide = wide,
-    .large = large,
+    .shapes = &shapes,
 };
 
 static void check_both(shape sizes)

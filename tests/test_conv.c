@@ -85,21 +85,19 @@ static void reference(const void *call)
     expect(&args.out, ref_sparse_conv(&geometry, &plain));
 }
 
-static const shape shapes[] = {
-    SHAPE(EVERY, UP_TO(20), SMALL_LAYER(UP_TO(12))),
-    SHAPE(UP_TO(9), EVERY, SMALL_LAYER(UP_TO(12))),
-    SHAPE(UP_TO(5), UP_TO(18), EVERY, ANY, ANY),
-    SHAPE(16, 16, SMALL_LAYER(41)),
-    SHAPE(32, 64, SMALL_LAYER(41)),
-    SHAPE(64, 64, SMALL_LAYER(41)),
-    SHAPE(128, 128, SMALL_LAYER(41)),
-    SHAPE(137, 137, SMALL_LAYER(41)),
-    SHAPE(1031, 3, SMALL_LAYER(41)),
-    SHAPE(3, 1031, SMALL_LAYER(41)),
-    SHAPE(0, 0, SMALL_LAYER(41)),
-    SHAPE(3, 5, 3001, EVERY, 1, 2, EVERY), /* few sites, often repeated */
-    SHAPE(4, 8, 0, EVERY, 3, 8, EVERY),
-    NULL,
+/* in_channels, out_channels, the layer's rows, kind, ndim and side, inverse, relu */
+static const shape_lists shapes = {
+    .checked =
+        SHAPES(SHAPE(EVERY, UP_TO(20), SMALL_LAYER(UP_TO(12))), SHAPE(UP_TO(9), EVERY, SMALL_LAYER(UP_TO(12))),
+               SHAPE(UP_TO(5), UP_TO(18), EVERY, ANY, ANY), SHAPE(16, 16, SMALL_LAYER(41)),
+               SHAPE(32, 64, SMALL_LAYER(41)), SHAPE(64, 64, SMALL_LAYER(41)), SHAPE(128, 128, SMALL_LAYER(41)),
+               SHAPE(137, 137, SMALL_LAYER(41)), SHAPE(1031, 3, SMALL_LAYER(41)), SHAPE(3, 1031, SMALL_LAYER(41)),
+               SHAPE(0, 0, SMALL_LAYER(41)), SHAPE(3, 5, 3001, EVERY, 1, 2, EVERY), SHAPE(4, 8, 0, EVERY, 3, 8, EVERY)),
+    .small = SHAPES(SHAPE(5, 37, 3, LW_CONV_TRANSPOSED, 2, 4, EVERY, EVERY)),
+    .wide = SHAPES(SHAPE(19, 70, TWO_ROW_LAYER)),
+    .large = SHAPES(
+        SHAPE(21, 19, 8009, LW_CONV_SUBMANIFOLD, 2, 70, 0), SHAPE(21, 19, 8009, LW_CONV_SUBMANIFOLD, 2, 70, 1),
+        SHAPE(21, 19, 8009, LW_CONV_REGULAR, 2, 70, EVERY), SHAPE(21, 19, 2503, LW_CONV_TRANSPOSED, 2, 70, EVERY)),
 };
 
 static const test_operator op = {
@@ -112,12 +110,7 @@ static const test_operator op = {
     .expect = reference,
     .restate = pack_for_the_call,
     .nan_sign_varies = true,
-    .shapes = shapes,
-    .small = SHAPES(SHAPE(5, 37, 3, LW_CONV_TRANSPOSED, 2, 4, EVERY, EVERY)),
-    .wide = SHAPES(SHAPE(19, 70, TWO_ROW_LAYER)),
-    .large = SHAPES(
-        SHAPE(21, 19, 8009, LW_CONV_SUBMANIFOLD, 2, 70, 0), SHAPE(21, 19, 8009, LW_CONV_SUBMANIFOLD, 2, 70, 1),
-        SHAPE(21, 19, 8009, LW_CONV_REGULAR, 2, 70, EVERY), SHAPE(21, 19, 2503, LW_CONV_TRANSPOSED, 2, 70, EVERY)),
+    .shapes = &shapes,
 };
 
 enum { WITHOUT_SCALE = 1, WITHOUT_BIAS = 2, WITHOUT_RESIDUAL = 4, WITHOUT_EPILOGUE = 7 };

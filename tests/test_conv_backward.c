@@ -28,15 +28,15 @@ static void reference(const void *call)
     expect(&args.grad_bias, want.bias);
 }
 
-static const shape shapes[] = {
-    SHAPE(EVERY, UP_TO(14), SMALL_LAYER(UP_TO(12))),
-    SHAPE(UP_TO(14), EVERY, SMALL_LAYER(UP_TO(12))),
-    SHAPE(UP_TO(9), UP_TO(9), EVERY, ANY, ANY),
-    SHAPE(128, 128, SMALL_LAYER(41)),
-    SHAPE(1031, 3, SMALL_LAYER(9)),
-    SHAPE(3, 1031, SMALL_LAYER(9)),
-    SHAPE(3, 5, 3001, EVERY, 1, 2), /* few sites, often repeated */
-    NULL,
+/* in_channels, out_channels, the layer's rows, kind, ndim and side, inverse */
+static const shape_lists shapes = {
+    .checked = SHAPES(SHAPE(EVERY, UP_TO(14), SMALL_LAYER(UP_TO(12))), SHAPE(UP_TO(14), EVERY, SMALL_LAYER(UP_TO(12))),
+                      SHAPE(UP_TO(9), UP_TO(9), EVERY, ANY, ANY), SHAPE(128, 128, SMALL_LAYER(41)),
+                      SHAPE(1031, 3, SMALL_LAYER(9)), SHAPE(3, 1031, SMALL_LAYER(9)), SHAPE(3, 5, 3001, EVERY, 1, 2)),
+    .small = SHAPES(SHAPE(5, 18, 20, LW_CONV_REGULAR, 2, 8, EVERY)),
+    .wide = SHAPES(SHAPE(19, 70, TWO_ROW_LAYER)),
+    .large = SHAPES(SHAPE(21, 19, 8009, LW_CONV_SUBMANIFOLD, 2, 70), SHAPE(21, 19, 8009, LW_CONV_REGULAR, 2, 70),
+                    SHAPE(21, 19, 2503, LW_CONV_TRANSPOSED, 2, 70)),
 };
 
 static const test_operator op = {
@@ -48,11 +48,7 @@ static const test_operator op = {
     .build = build,
     .expect = reference,
     .nan_sign_varies = true,
-    .shapes = shapes,
-    .small = SHAPES(SHAPE(5, 18, 20, LW_CONV_REGULAR, 2, 8, EVERY)),
-    .wide = SHAPES(SHAPE(19, 70, TWO_ROW_LAYER)),
-    .large = SHAPES(SHAPE(21, 19, 8009, LW_CONV_SUBMANIFOLD, 2, 70), SHAPE(21, 19, 8009, LW_CONV_REGULAR, 2, 70),
-                    SHAPE(21, 19, 2503, LW_CONV_TRANSPOSED, 2, 70)),
+    .shapes = &shapes,
 };
 
 static void no_voxels_give_zero_gradients(void)

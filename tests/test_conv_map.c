@@ -52,16 +52,15 @@ static void reference(const void *call)
     expect_opaque(&geometry.map, verify_map);
 }
 
-static const shape shapes[] = {
-    SHAPE(EVERY, EVERY, ANY),
-    SHAPE(UP_TO(20), EVERY, EVERY),
-    SHAPE(5003, EVERY, 2, 1),      /* one site, repeated */
-    SHAPE(200, EVERY, 1, 1 << 30), /* vast grids */
-    SHAPE(200, EVERY, 2, 1 << 29),
-    SHAPE(200, EVERY, 3, 1 << 19),
-    SHAPE(200, EVERY, 4, 1 << 14),
-    SHAPE(20, LW_CONV_SUBMANIFOLD, 1, INT32_MAX),
-    NULL,
+/* num_inputs, kind, ndim, side. A side of 1 is one site, repeated. */
+static const shape_lists shapes = {
+    .checked = SHAPES(SHAPE(EVERY, EVERY, ANY), SHAPE(UP_TO(20), EVERY, EVERY), SHAPE(5003, EVERY, 2, 1),
+                      SHAPE(200, EVERY, 1, 1 << 30), SHAPE(200, EVERY, 2, 1 << 29), SHAPE(200, EVERY, 3, 1 << 19),
+                      SHAPE(200, EVERY, 4, 1 << 14), SHAPE(20, LW_CONV_SUBMANIFOLD, 1, INT32_MAX)),
+    .small = SHAPES(SHAPE(20, EVERY, 3, 8)),
+    .wide = SHAPES(SHAPE(2, LW_CONV_SUBMANIFOLD, 3, 2)),
+    .large = SHAPES(SHAPE(20011, LW_CONV_SUBMANIFOLD, 3, 30), SHAPE(20011, LW_CONV_REGULAR, 3, 30),
+                    SHAPE(8009, LW_CONV_TRANSPOSED, 3, 30)),
 };
 
 static const test_operator op = {
@@ -71,11 +70,7 @@ static const test_operator op = {
     .build = build,
     .rules = rules,
     .expect = reference,
-    .shapes = shapes,
-    .small = SHAPES(SHAPE(20, EVERY, 3, 8)),
-    .wide = SHAPES(SHAPE(2, LW_CONV_SUBMANIFOLD, 3, 2)),
-    .large = SHAPES(SHAPE(20011, LW_CONV_SUBMANIFOLD, 3, 30), SHAPE(20011, LW_CONV_REGULAR, 3, 30),
-                    SHAPE(8009, LW_CONV_TRANSPOSED, 3, 30)),
+    .shapes = &shapes,
 };
 
 /* Rows that already ascend, as a strided layer leaves them, with and without gaps. */

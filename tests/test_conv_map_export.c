@@ -21,14 +21,19 @@ static void reference(const void *call)
     ref_free(&want.out_indices);
 }
 
+/* The layer's rows, kind, ndim and side, index_type */
+static const shape_lists shapes = {
+    .checked = SHAPES(SHAPE(0, EVERY, ANY, 0, EVERY), SHAPE(UP_TO(707), EVERY, EVERY, 0, EVERY)),
+    .small = SHAPES(SHAPE(20, LW_CONV_SUBMANIFOLD, 3, 4)),
+};
+
 static const test_operator op = {
     CALL_WITH_WORKSPACE(conv_map_export, args),
     .fields = FIELDS(LAYER_KNOBS, INDEX_TYPE(args.index_type), RESERVED(args.reserved)),
     .relate = draw_layer,
     .build = build,
     .expect = reference,
-    .shapes = SHAPES(SHAPE(0, EVERY, ANY, 0, EVERY), SHAPE(UP_TO(707), EVERY, EVERY, 0, EVERY)),
-    .small = SHAPES(SHAPE(20, LW_CONV_SUBMANIFOLD, 3, 4)),
+    .shapes = &shapes,
 };
 
 static void places_past_int32(void)

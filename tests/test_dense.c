@@ -43,15 +43,14 @@ static void rules(void)
            KNOB(side, 0, 0), CHOICE((a).channels_last, 1), AXES((a).spatial_shape), DTYPE((a).dtype, LW_BFLOAT16), \
            INDEX_TYPE((a).index_type), RESERVED((a).reserved))
 
-static const shape shapes[] = {
-    SHAPE(UP_TO(12), EVERY, UP_TO(3), UP_TO(2), 1, EVERY),
-    SHAPE(EVERY, UP_TO(5), UP_TO(3), ANY, 2, EVERY),
-    SHAPE(EVERY, UP_TO(5), UP_TO(3), 1, UP_TO(MAX_WIDTH), ANY),
-    SHAPE(0, 8, EVERY, 3, 4, EVERY),
-    NULL,
+static const shape_lists shapes = {
+    .checked =
+        SHAPES(SHAPE(UP_TO(12), EVERY, UP_TO(3), UP_TO(2), 1, EVERY), SHAPE(EVERY, UP_TO(5), UP_TO(3), ANY, 2, EVERY),
+               SHAPE(EVERY, UP_TO(5), UP_TO(3), 1, UP_TO(MAX_WIDTH), ANY), SHAPE(0, 8, EVERY, 3, 4, EVERY)),
+    .small = SHAPES(SHAPE(20, 5, 3, 3, 2, EVERY)),
+    .wide = SHAPES(SHAPE(2, 70, 2, 2, 2, EVERY)),
+    .large = SHAPES(SHAPE(8009, 67, UP_TO(3), 2, 100, EVERY)),
 };
-static const shape small[] = {SHAPE(20, 5, 3, 3, 2, EVERY), NULL}, wide[] = {SHAPE(2, 70, 2, 2, 2, EVERY), NULL};
-static const shape large[] = {SHAPE(8009, 67, UP_TO(3), 2, 100, EVERY), NULL};
 
 static void relate(void)
 {
@@ -77,10 +76,7 @@ static const test_operator op = {
     .build = build,
     .rules = rules,
     .expect = reference,
-    .shapes = shapes,
-    .small = small,
-    .wide = wide,
-    .large = large,
+    .shapes = &shapes,
 };
 
 static void relate_backward(void)
@@ -109,10 +105,7 @@ static const test_operator backward_op = {
     .build = build_backward,
     .rules = rules,
     .expect = backward_reference,
-    .shapes = shapes,
-    .small = small,
-    .wide = wide,
-    .large = large,
+    .shapes = &shapes,
 };
 
 static void empty_axis(void)

@@ -20,6 +20,14 @@ static void reference(const void *call)
     expect(&args.coors, ref_dynamic_voxelize(call));
 }
 
+/* num_points, channels, cells */
+static const shape_lists shapes = {
+    .checked = SHAPES(SHAPE(EVERY, ANY)),
+    .small = SHAPES(SHAPE(20, 4, 10)),
+    .wide = SHAPES(SHAPE(2, 4, 100)),
+    .large = SHAPES(SHAPE(200003, 4, 1000)),
+};
+
 static const test_operator op = {
     CALL(dynamic_voxelize, args),
     .fields = FIELDS(ROWS(args.num_points), SIZE(args.channels, 3, LW_MAX_CHANNELS, 70), KNOB(cells, 0, 0),
@@ -28,10 +36,7 @@ static const test_operator op = {
     .build = build,
     .rules = grid_rules,
     .expect = reference,
-    .shapes = SHAPES(SHAPE(EVERY, ANY)),
-    .small = SHAPES(SHAPE(20, 4, 10)),
-    .wide = SHAPES(SHAPE(2, 4, 100)),
-    .large = SHAPES(SHAPE(200003, 4, 1000)),
+    .shapes = &shapes,
 };
 
 static const float kitti_size[] = {0.05F, 0.05F, 0.1F}, kitti_range[] = {0, -40, -3, 70.4F, 40, 1};

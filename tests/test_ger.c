@@ -28,6 +28,15 @@ static void reference(const void *call)
     expect(&args.out, ref_ger(call));
 }
 
+/* rows, cols */
+static const shape_lists shapes = {
+    .checked = SHAPES(SHAPE(UP_TO(9), EVERY), SHAPE(0, 0), SHAPE(0, 70), SHAPE(1, 20011), SHAPE(3, 4099),
+                      SHAPE(5003, 1), SHAPE(1031, 3)),
+    .small = SHAPES(SHAPE(5, 7)),
+    .wide = SHAPES(SHAPE(2, 2)),
+    .large = SHAPES(SHAPE(1021, 1031)),
+};
+
 static const test_operator op = {
     CALL(ger, args),
     .fields = FIELDS(SIZE(args.rows, 0, INT64_MAX, USUAL_ROWS), SIZE(args.cols, 0, INT64_MAX, 2 * MAX_WIDTH),
@@ -36,11 +45,7 @@ static const test_operator op = {
     .build = build,
     .rules = rules,
     .expect = reference,
-    .shapes = SHAPES(SHAPE(UP_TO(9), EVERY), SHAPE(0, 0), SHAPE(0, 70), SHAPE(1, 20011), SHAPE(3, 4099), SHAPE(5003, 1),
-                     SHAPE(1031, 3)),
-    .small = SHAPES(SHAPE(5, 7)),
-    .wide = SHAPES(SHAPE(2, 2)),
-    .large = SHAPES(SHAPE(1021, 1031)),
+    .shapes = &shapes,
 };
 
 enum { WITHOUT_A = 1, CODES = 1 << 16 };

@@ -7,7 +7,7 @@ static int64_t values, low, steps[LW_MAX_DIMS];
 
 static void relate(void)
 {
-    low = vary(2) ? draw(-1, 1) : 0;
+    low = vary(1) ? draw(-1, 1) : 0;
     for (int axis = 0; axis < LW_MAX_DIMS; axis++)
         steps[axis] = mistake(2) ? (INT32_MAX >> draw(0, 31)) / (values > 1 ? values - 1 : 1) : 1;
 }
@@ -44,6 +44,14 @@ static void reference(const void *call)
     expect(&args.voxel_coors, want.voxel_coors);
 }
 
+/* num_points, ndim, values */
+static const shape_lists shapes = {
+    .checked = SHAPES(SHAPE(EVERY, EVERY, UP_TO(7))),
+    .small = SHAPES(SHAPE(20, 3, 4)),
+    .wide = SHAPES(SHAPE(2, 3, 10)),
+    .large = SHAPES(SHAPE(200003, 3, 42)),
+};
+
 static const test_operator op = {
     CALL_WITH_WORKSPACE(group_points, args),
     .fields = FIELDS(ROWS(args.num_points), NDIM(args.ndim), KNOB(values, 1, 128), INDEX_TYPE(args.index_type),
@@ -52,10 +60,7 @@ static const test_operator op = {
     .build = build,
     .rules = rules,
     .expect = reference,
-    .shapes = SHAPES(SHAPE(EVERY, EVERY, UP_TO(7))),
-    .small = SHAPES(SHAPE(20, 3, 4)),
-    .wide = SHAPES(SHAPE(2, 3, 10)),
-    .large = SHAPES(SHAPE(200003, 3, 42)),
+    .shapes = &shapes,
 };
 
 /* From 1 to 124 bits of key, with few values on each axis so that the later axes decide and voxels repeat. */

@@ -18,18 +18,23 @@ static void reference(const void *call)
     expect(&args.out, ref_subm_conv_grad_im2col(call));
 }
 
+/* num_voxels, taps, num_pairs, channels */
+static const shape_lists shapes = {
+    .checked = SHAPES(SHAPE(UP_TO(6), UP_TO(9), UP_TO(20), EVERY), SHAPE(UP_TO(6), 27, UP_TO(80), EVERY),
+                      SHAPE(0, 27, 0, 8), SHAPE(5, 0, 0, 8), SHAPE(5, 27, 0, 8), SHAPE(3, 3, 50000, 5),
+                      SHAPE(2, LW_MAX_TAPS, 999, 1), SHAPE(3, 3, 5, 4099)),
+    .small = SHAPES(SHAPE(5, 3, 20, 4)),
+    .wide = SHAPES(SHAPE(2, 27, 40, 70)),
+    .large = SHAPES(SHAPE(1511, 27, 20011, 33)),
+};
+
 static const test_operator op = {
     CALL_WITH_WORKSPACE(subm_conv_grad_im2col, args),
     .fields = FIELDS(ROWS(args.num_voxels), SIZE(args.taps, 0, LW_MAX_TAPS, 9), ROWS(args.num_pairs),
                      CHANNELS(args.channels), DTYPE(args.dtype, LW_BFLOAT16), INDEX_TYPE(args.index_type)),
     .build = build,
     .expect = reference,
-    .shapes = SHAPES(SHAPE(UP_TO(6), UP_TO(9), UP_TO(20), EVERY), SHAPE(UP_TO(6), 27, UP_TO(80), EVERY),
-                     SHAPE(0, 27, 0, 8), SHAPE(5, 0, 0, 8), SHAPE(5, 27, 0, 8), SHAPE(3, 3, 50000, 5),
-                     SHAPE(2, LW_MAX_TAPS, 999, 1), SHAPE(3, 3, 5, 4099)),
-    .small = SHAPES(SHAPE(5, 3, 20, 4)),
-    .wide = SHAPES(SHAPE(2, 27, 40, 70)),
-    .large = SHAPES(SHAPE(1511, 27, 20011, 33)),
+    .shapes = &shapes,
 };
 
 /* From 32 MiB on, an output that is aligned to a vector goes past the cache. */

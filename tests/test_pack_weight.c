@@ -28,6 +28,11 @@ static void reference(const void *call)
     expect_opaque(&args.packed_weight, NULL);
 }
 
+/* in_channels, out_channels: multiples of every tile, so that no ISA pads them. */
+static const shape_lists shapes = {
+    .small = SHAPES(SHAPE(5, 64)),
+};
+
 static const test_operator op = {
     CALL(pack_weight, args),
     .fields = FIELDS(CHANNELS(args.in_channels), CHANNELS(args.out_channels), AXES(args.kernel_size),
@@ -35,7 +40,7 @@ static const test_operator op = {
     .relate = relate,
     .build = build,
     .expect = reference,
-    .small = SHAPES(SHAPE(5, 64)), /* as many bytes on every ISA */
+    .shapes = &shapes,
 };
 
 static void bad_kernels(void)

@@ -10,10 +10,12 @@ static lw_sparse_max_pool_backward_args backward;
 
 #define SMALL SHAPE(9, 20, LW_CONV_REGULAR, 2, 8)
 
-static const shape shapes[] = {SHAPE(EVERY, SMALL_LAYER(UP_TO(12))), SHAPE(UP_TO(9), EVERY, LW_CONV_REGULAR, ANY),
-                               NULL};
-static const shape small[] = {SMALL, NULL}, wide[] = {SHAPE(70, TWO_ROW_LAYER), NULL};
-static const shape large[] = {SHAPE(67, 8009, LW_CONV_REGULAR, 2, 70), NULL};
+static const shape_lists shapes = {
+    .checked = SHAPES(SHAPE(EVERY, SMALL_LAYER(UP_TO(12))), SHAPE(UP_TO(9), EVERY, LW_CONV_REGULAR, ANY)),
+    .small = SHAPES(SMALL),
+    .wide = SHAPES(SHAPE(70, TWO_ROW_LAYER)),
+    .large = SHAPES(SHAPE(67, 8009, LW_CONV_REGULAR, 2, 70)),
+};
 
 static void build(void)
 {
@@ -35,10 +37,7 @@ static const test_operator op = {
     .relate = draw_layer,
     .build = build,
     .expect = reference,
-    .shapes = shapes,
-    .small = small,
-    .wide = wide,
-    .large = large,
+    .shapes = &shapes,
 };
 
 static void build_backward(void)
@@ -63,10 +62,7 @@ static const test_operator backward_op = {
     .relate = draw_layer,
     .build = build_backward,
     .expect = backward_reference,
-    .shapes = shapes,
-    .small = small,
-    .wide = wide,
-    .large = large,
+    .shapes = &shapes,
 };
 
 /* Its three taps read the rows 2, 0 and 1. */

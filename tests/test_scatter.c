@@ -17,18 +17,14 @@ static void add_voxels(const void **prefix_sum, const void **argsort, int64_t po
     FIELDS(ROWS((a).num_points), ROWS((a).num_voxels), CHANNELS((a).channels), CHOICE((a).reduce, LW_REDUCE_MEAN), \
            DTYPE((a).dtype, LW_BFLOAT16), INDEX_TYPE((a).index_type), RESERVED((a).reserved))
 
-static const shape shapes[] = {
-    SHAPE(UP_TO(20), UP_TO(6), EVERY, EVERY),
-    SHAPE(0, 0, 9, EVERY),
-    SHAPE(0, 3, 70, EVERY),
-    SHAPE(7, 0, 9, EVERY),
-    SHAPE(9, 900, 5, EVERY),   /* mostly empty voxels */
-    SHAPE(70001, 1, 3, EVERY), /* one crowded voxel */
-    SHAPE(9, 2, 2053, EVERY),
-    NULL,
+static const shape_lists shapes = {
+    .checked =
+        SHAPES(SHAPE(UP_TO(20), UP_TO(6), EVERY, EVERY), SHAPE(0, 0, 9, EVERY), SHAPE(0, 3, 70, EVERY),
+               SHAPE(7, 0, 9, EVERY), SHAPE(9, 900, 5, EVERY), SHAPE(70001, 1, 3, EVERY), SHAPE(9, 2, 2053, EVERY)),
+    .small = SHAPES(SHAPE(20, 6, 9, EVERY)),
+    .wide = SHAPES(SHAPE(2, 2, 70, EVERY)),
+    .large = SHAPES(SHAPE(12007, 9, 67, LW_REDUCE_SUM), SHAPE(12007, 2003, 67, EVERY)),
 };
-static const shape small[] = {SHAPE(20, 6, 9, EVERY), NULL}, wide[] = {SHAPE(2, 2, 70, EVERY), NULL};
-static const shape large[] = {SHAPE(12007, 9, 67, LW_REDUCE_SUM), SHAPE(12007, 2003, 67, EVERY), NULL};
 
 static void build(void)
 {
@@ -52,10 +48,7 @@ static const test_operator op = {
     .fields = SCATTER_FIELDS(args),
     .build = build,
     .expect = reference,
-    .shapes = shapes,
-    .small = small,
-    .wide = wide,
-    .large = large,
+    .shapes = &shapes,
 };
 
 /* The formula holds for any mask. */
@@ -81,10 +74,7 @@ static const test_operator backward_op = {
     .fields = SCATTER_FIELDS(backward),
     .build = build_backward,
     .expect = backward_reference,
-    .shapes = shapes,
-    .small = small,
-    .wide = wide,
-    .large = large,
+    .shapes = &shapes,
 };
 
 static void check_known_max(value_list feats, value_list prefix_sum, value_list argsort, value_list max,

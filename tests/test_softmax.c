@@ -52,17 +52,15 @@ static void require_groups(const void *index, const void *ptr, int64_t edges, in
            SIZE((a).num_nodes, 0, INT64_MAX, 0), DTYPE((a).dtype, LW_BFLOAT16), INDEX_TYPE((a).index_type))
 
 /* With few heads the vectors run along the edges, so a group's length is the width that matters. */
-static const shape shapes[] = {
-    SHAPE(UP_TO(14), EVERY, UP_TO(5), EVERY), SHAPE(EVERY, 1, UP_TO(40), ANY),
-    SHAPE(EVERY, 2, UP_TO(40), ANY),          SHAPE(EVERY, 4, UP_TO(40), EVERY),
-    SHAPE(EVERY, 8, UP_TO(40), ANY),          SHAPE(EVERY, UP_TO(8), 1, ANY),
-    SHAPE(20011, UP_TO(3), 2, EVERY),         NULL,
-};
-static const shape small[] = {SHAPE(20, 8, 9, BY_PTR), SHAPE(20, 8, 32, SHUFFLED_IDS), NULL};
-static const shape wide[] = {SHAPE(2, 9, 2, EVERY), NULL};
-static const shape large[] = {
-    SHAPE(40009, 8, 6007, BY_PTR),     SHAPE(40009, 8, 11, SORTED_IDS), SHAPE(40009, 8, 6007, SHUFFLED_IDS),
-    SHAPE(40009, 8, 6007, SPARSE_IDS), SHAPE(250007, 1, 40009, BY_PTR), NULL,
+static const shape_lists shapes = {
+    .checked =
+        SHAPES(SHAPE(UP_TO(14), EVERY, UP_TO(5), EVERY), SHAPE(EVERY, 1, UP_TO(40), ANY),
+               SHAPE(EVERY, 2, UP_TO(40), ANY), SHAPE(EVERY, 4, UP_TO(40), EVERY), SHAPE(EVERY, 8, UP_TO(40), ANY),
+               SHAPE(EVERY, UP_TO(8), 1, ANY), SHAPE(20011, UP_TO(3), 2, EVERY)),
+    .small = SHAPES(SHAPE(20, 8, 9, BY_PTR), SHAPE(20, 8, 32, SHUFFLED_IDS)),
+    .wide = SHAPES(SHAPE(2, 9, 2, EVERY)),
+    .large = SHAPES(SHAPE(40009, 8, 6007, BY_PTR), SHAPE(40009, 8, 11, SORTED_IDS), SHAPE(40009, 8, 6007, SHUFFLED_IDS),
+                    SHAPE(40009, 8, 6007, SPARSE_IDS), SHAPE(250007, 1, 40009, BY_PTR)),
 };
 
 static void relate(void)
@@ -94,10 +92,7 @@ static const test_operator op = {
     .build = build,
     .rules = rules,
     .expect = reference,
-    .shapes = shapes,
-    .small = small,
-    .wide = wide,
-    .large = large,
+    .shapes = &shapes,
 };
 
 static void relate_backward(void)
@@ -132,11 +127,15 @@ static const test_operator backward_op = {
     .build = build_backward,
     .rules = backward_rules,
     .expect = backward_reference,
-    .shapes = shapes,
-    .small = small,
-    .wide = wide,
-    .large = large,
+    .shapes = &shapes,
 };
+
+static void make_plain(int64_t edges, int64_t heads, int64_t num_nodes, int64_t groups)
+{
+    make(&op, PLAIN, SHAPE(edges, heads, num_nodes, groups));
+    if (args.index && one_in(2))
+        args.num_nodes = 0;
+}
 
 static void no_edges_and_no_groups(void)
 {
@@ -150,7 +149,7 @@ static void no_edges_and_no_groups(void)
 static void check_known(value_list src, int64_t split, value_list out)
 {
     for (int64_t groups = BY_PTR; groups <= SORTED_IDS; groups++) {
-        make(&op, PLAIN, SHAPE(src.count, 1, 3, groups));
+        make_plain(src.count, 1, 3, groups);
         give(&args.src, src);
         if (args.ptr)
             give(&args.ptr, VALUES(0, 0, (double)split, (double)src.count));
@@ -201,9 +200,10 @@ static void long_sums_stay_accurate(void)
 
 static void one_huge_group(void)
 {
-    for (int64_t heads = 1; heads <= 3; heads += 2) {
-        check_shape(&op, PLAIN, SHAPE(100000 / heads, heads, heads, BY_PTR));
-        check_shape(&op, PLAIN, SHAPE(100000 / heads, heads, heads, SHUFFLED_IDS));
+    for (int i = 0; i < 4; i++) {
+        const int64_t heads = i < 2 ? 1 : 3;
+        make_plain(100000 / heads, heads, heads, i % 2 ? SHUFFLED_IDS : BY_PTR);
+        check();
     }
 }
 
@@ -215,7 +215,7 @@ static void large_scores_in_some_groups(void)
     enum { NODES = 9 };
     for (size_t i = 0; i < COUNT(heads) * COUNT(lengths) * 6; i++) {
         const int64_t width = heads[i / 6 % COUNT(heads)], edges = NODES * lengths[i / 6 / COUNT(heads)];
-        make(&op, PLAIN, SHAPE(edges, width, NODES, (int64_t)i % 3));
+        make_plain(edges, width, NODES, (int64_t)i % 3);
         double shift[NODES];
         for (int node = 0; node < NODES; node++)
             shift[node] = DRAW_FROM(shifts);

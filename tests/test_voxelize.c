@@ -30,6 +30,15 @@ static void reference(const void *call)
     expect(&args.coors, want.coors);
 }
 
+/* num_points, channels, cells, max_points, max_voxels */
+static const shape_lists shapes = {
+    .checked = SHAPES(SHAPE(20, EVERY, 1, 3, 8), SHAPE(EVERY, ANY, 2, ANY, ANY), SHAPE(EVERY, 4, 2, ANY, LW_MAX_ROWS),
+                      SHAPE(50021, 4, 1, 35, 20)),
+    .small = SHAPES(SHAPE(20, 4, 3, 2, 10)),
+    .wide = SHAPES(SHAPE(2, 4, 100, 2, 2)),
+    .large = SHAPES(SHAPE(200003, 4, 35, 3, 40000)),
+};
+
 static const test_operator op = {
     CALL_WITH_WORKSPACE(voxelize, args),
     .fields = FIELDS(ROWS(args.num_points), SIZE(args.channels, 3, LW_MAX_CHANNELS, MAX_WIDTH), KNOB(cells, 0, 0),
@@ -38,11 +47,7 @@ static const test_operator op = {
     .build = build,
     .rules = grid_rules,
     .expect = reference,
-    .shapes = SHAPES(SHAPE(20, EVERY, 1, 3, 8), SHAPE(EVERY, ANY, 2, ANY, ANY), SHAPE(EVERY, 4, 2, ANY, LW_MAX_ROWS),
-                     SHAPE(50021, 4, 1, 35, 20)),
-    .small = SHAPES(SHAPE(20, 4, 3, 2, 10)),
-    .wide = SHAPES(SHAPE(2, 4, 100, 2, 2)),
-    .large = SHAPES(SHAPE(200003, 4, 35, 3, 40000)),
+    .shapes = &shapes,
 };
 
 static void make_on_unit_grid(value_list points, int64_t max_points, int64_t max_voxels)

@@ -6,9 +6,9 @@ static array *draw_array(int flags)
 {
     array *found[COUNT(current.arrays)];
     int count = 0;
-    FOR_EACH_ARRAY(a)
-    if ((a->flags & flags) == flags && is_passed(a))
-        found[count++] = a;
+    for (array *a = current.arrays; a->name; a++)
+        if ((a->flags & flags) == flags && is_passed(a))
+            found[count++] = a;
     return count ? found[draw(0, count - 1)] : NULL;
 }
 

@@ -73,9 +73,9 @@ static void make_call(const test_operator *op, const disturbance *disturbed)
     if (arrays_are_real()) {
         step(disturbed->before_rules);
         step(op->rules);
-        FOR_EACH_ARRAY(a)
-        if (a->flags & BOUNDED)
-            require_list(a);
+        for (array *a = current.arrays; a->name; a++)
+            if (a->flags & BOUNDED)
+                require_list(a);
     }
     const int64_t bytes = op->workspace_size ? query_workspace(op->args) : 0;
     if (bytes < 0 && current.verdict == MUST_ACCEPT && !current.too_large)
@@ -87,9 +87,9 @@ static void make_call(const test_operator *op, const disturbance *disturbed)
 /* Without one the reference has nothing to say, and might count through 2^62 empty rows. */
 static bool has_output(void)
 {
-    FOR_EACH_ARRAY(a)
-    if (a->rows && (a->flags & (WRITTEN | SCRATCH)) == WRITTEN)
-        return true;
+    for (array *a = current.arrays; a->name; a++)
+        if (a->rows && (a->flags & (WRITTEN | SCRATCH)) == WRITTEN)
+            return true;
     return false;
 }
 

@@ -25,9 +25,9 @@ void set_index(const void *data, lw_index_type type, int64_t i, int64_t value)
 
 array *array_at(const void *pointer_address)
 {
-    FOR_EACH_ARRAY(a)
-    if (a->member == pointer_address)
-        return a;
+    for (array *a = current.arrays; a->name; a++)
+        if (a->member == pointer_address)
+            return a;
     return NULL;
 }
 
@@ -146,9 +146,9 @@ static int64_t draw_stride(const array *a)
 static const array *draw_twin(const array *output)
 {
     const array *twin = NULL;
-    FOR_EACH_ARRAY(a)
-    if (current.variant.in_place && output->flags & WRITTEN && output->flags & a->flags & IN_PLACE)
-        twin = twin && draw(0, 1) ? twin : a;
+    for (array *a = current.arrays; a->name; a++)
+        if (current.variant.in_place && output->flags & WRITTEN && output->flags & a->flags & IN_PLACE)
+            twin = twin && draw(0, 1) ? twin : a;
     return twin;
 }
 
@@ -181,9 +181,11 @@ static char *place(const array *a)
 /* Takes the place of an earlier array of the same member. */
 static void record(array a)
 {
-    array *earlier = array_at(a.member);
+    array *slot = current.arrays;
+    while (slot->name && slot->member != a.member)
+        slot++;
     a.name = member_name(a.name);
-    *(earlier ? earlier : &current.arrays[current.num_arrays++]) = a;
+    *slot = a;
     point(&a, a.data);
 }
 

@@ -63,9 +63,9 @@ void finding(const char *format, ...)
     for (const field *f = current.op->fields; f && f->name; f++)
         if (get_field(f))
             print_error("  %s = %lld\n", member_name(f->name), (long long)get_field(f));
-    FOR_EACH_ARRAY(a)
-    print_error("  %s: [%lld,%lld] at %p, stride %lld\n", a->name, (long long)a->rows, (long long)a->cols,
-                (void *)pointer_of(a), a->stride ? (long long)*a->stride : 0);
+    for (array *a = current.arrays; a->name; a++)
+        print_error("  %s: [%lld,%lld] at %p, stride %lld\n", a->name, (long long)a->rows, (long long)a->cols,
+                    (void *)pointer_of(a), a->stride ? (long long)*a->stride : 0);
     fail();
     abort();
 }
@@ -100,7 +100,8 @@ void draw_call(const test_operator *op, variant v, shape sizes)
     current.op = op;
     current.args = memset(op->args, 0, op->args_bytes);
     current.variant = v;
-    current.num_arrays = current.num_optional = 0;
+    current.num_optional = 0;
+    memset(current.arrays, 0, sizeof current.arrays);
     *(uint64_t *)op->args = op->args_bytes;
     draw_fields(op->fields, sizes);
     step(op->relate);

@@ -129,9 +129,9 @@ void check_conventions(const test_operator *op, void *args)
         refuse_workspace(new_scratch(bytes - 1), bytes - 1, LW_ERROR_WORKSPACE, "workspace");
         refuse_workspace(new_scratch(0), -1, LW_ERROR_WORKSPACE, "workspace");
         refuse_workspace(NULL, bytes, LW_ERROR_WORKSPACE, "workspace");
-        FOR_EACH_ARRAY(a)
-        if (a->flags & WRITTEN && is_passed(a))
-            refuse_workspace(a->data, bytes, LW_ERROR_ARGUMENT, "workspace overlaps");
+        for (array *a = current.arrays; a->name; a++)
+            if (a->flags & WRITTEN && is_passed(a))
+                refuse_workspace(a->data, bytes, LW_ERROR_ARGUMENT, "workspace overlaps");
     }
     reset_case();
 }

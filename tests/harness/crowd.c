@@ -56,9 +56,9 @@ void check_crowd(lw_isa isa, unsigned count)
     for (caller *c = callers; c < end; c++) {
         memcpy(c->args, current.args, *(const uint64_t *)current.args);
         extent *output = c->outputs;
-        FOR_EACH_ARRAY(a)
-        if ((a->flags & (WRITTEN | SCRATCH)) == WRITTEN)
-            *output++ = take_copy(c, buffer_around(pointer_of(a)));
+        for (array *a = current.arrays; a->name; a++)
+            if ((a->flags & (WRITTEN | SCRATCH)) == WRITTEN)
+                *output++ = take_copy(c, buffer_around(pointer_of(a)));
         if (op->workspace_size)
             set_workspace(c->args, c->workspace = allocate(bytes), bytes);
     }

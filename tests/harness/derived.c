@@ -19,8 +19,8 @@ static options check_whole(const test_operator *op, variant v, shape sizes)
 {
     make(op, v, sizes);
     options allowed = {.all_absent = (INT64_C(1) << current.num_optional) - 1};
-    FOR_EACH_ARRAY(a)
-    allowed.in_place |= (a->flags & IN_PLACE) != 0;
+    for (array *a = current.arrays; a->name; a++)
+        allowed.in_place |= (a->flags & IN_PLACE) != 0;
     check();
     return allowed;
 }
@@ -78,17 +78,17 @@ static void crowded_threads(const test_operator *op, shape sizes)
 }
 
 const derived_test derived_tests[DERIVED_TESTS] = {
-    {"shapes", offsetof(test_operator, shapes), .run = every_dtype},
-    {"options", offsetof(test_operator, small), .run = every_option},
-    {"offsets_past_int32", offsetof(test_operator, wide), .run = offsets_past_int32},
-    {"threads", offsetof(test_operator, large), .run = threads},
-    {"crowded_threads", offsetof(test_operator, large), .run = crowded_threads, .first_shape_only = true},
-    {"refusals", offsetof(test_operator, small), .run = every_refusal},
+    {"shapes", offsetof(shape_lists, checked), .run = every_dtype},
+    {"options", offsetof(shape_lists, small), .run = every_option},
+    {"offsets_past_int32", offsetof(shape_lists, wide), .run = offsets_past_int32},
+    {"threads", offsetof(shape_lists, large), .run = threads},
+    {"crowded_threads", offsetof(shape_lists, large), .run = crowded_threads, .first_shape_only = true},
+    {"refusals", offsetof(shape_lists, small), .run = every_refusal},
 };
 
 const shape *shapes_for(const derived_test *test, const test_operator *op)
 {
-    return *(const shape *const *)((const char *)op + test->shapes_offset);
+    return *(const shape *const *)((const char *)op->shapes + test->shapes_offset);
 }
 
 /* Runs the test once for each value of each EVERY from `column` on. `sizes` holds the columns before it. */

@@ -111,9 +111,9 @@ void refuse_array(void *any)
         refuse_damage(a);
     if (a->flags & BOUNDED)
         refuse_elements(a);
-    FOR_EACH_ARRAY(other)
-    if (other != a && is_passed(other) && (a->flags | other->flags) & WRITTEN && !(other->flags & SCRATCH))
-        refuse_overlaps(other, a);
+    for (array *other = current.arrays; other->name; other++)
+        if (other != a && is_passed(other) && (a->flags | other->flags) & WRITTEN && !(other->flags & SCRATCH))
+            refuse_overlaps(other, a);
 }
 
 void every_refusal(const test_operator *op, shape sizes)
@@ -122,9 +122,9 @@ void every_refusal(const test_operator *op, shape sizes)
         make(op, (variant){.index_type = type}, sizes);
         for (const field *f = op->fields; f->name; f++)
             refuse_field(f);
-        FOR_EACH_ARRAY(a)
-        if (is_passed(a) && !(a->flags & SCRATCH))
-            refuse_array(a->member);
+        for (array *a = current.arrays; a->name; a++)
+            if (is_passed(a) && !(a->flags & SCRATCH))
+                refuse_array(a->member);
         check_conventions(op, op->args);
     }
 }

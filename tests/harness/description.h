@@ -175,6 +175,14 @@ void assert_matches(const char *name, const ref_array *want, const void *got, in
 typedef lw_status call_fn(const lw_context *context, const void *args);
 typedef lw_status query_fn(const lw_context *context, const void *args, int64_t *bytes);
 
+/* What the derived tests run. Any may be NULL. */
+typedef struct shape_lists {
+    const shape *checked; /* against the reference, in every dtype and layout */
+    const shape *small;   /* too small for the pool, with three rows or more: every option and every refusal */
+    const shape *wide;    /* with two rows in each strided array: offsets past 2^31 */
+    const shape *large;   /* large enough for the pool */
+} shape_lists;
+
 typedef struct test_operator {
     const char *name; /* as its messages begin */
     call_fn *call;
@@ -192,11 +200,7 @@ typedef struct test_operator {
     void (*restate)(void);            /* turns the call into another, which must give the same bits */
     bool nan_sign_varies;             /* with the number of threads, where NaNs of both signs meet in a sum */
 
-    /* What the derived tests run. Any may be NULL. */
-    const shape *shapes; /* against the reference, in every dtype and layout */
-    const shape *small;  /* too small for the pool, with two rows or more: every option and every refusal */
-    const shape *wide;   /* with two rows in each strided array: offsets past 2^31 */
-    const shape *large;  /* large enough for the pool */
+    const shape_lists *shapes;
 } test_operator;
 
 #define CALL(function, arguments) \

@@ -17,8 +17,8 @@ extern struct current_call {
     void *args;
     variant variant;
     const lw_context *context;
-    array arrays[MAX_ARGS_WORDS];
-    int num_arrays, num_optional;
+    array arrays[MAX_ARGS_WORDS]; /* up to one without a name */
+    int num_optional;
     /* The rest is the fuzzer's. */
     const char *disturbance;
     verdict verdict;
@@ -28,8 +28,6 @@ extern struct current_call {
     bool overflowed; /* an array's size passes 64 bits */
     size_t cut;      /* so many bytes at the end of the struct are not passed */
 } current;
-
-#define FOR_EACH_ARRAY(a) for (array * (a) = current.arrays; (a) < current.arrays + current.num_arrays; (a)++)
 
 void step(void (*function)(void)); /* which may be NULL */
 void set_workspace(void *args, void *workspace, int64_t bytes);
@@ -108,7 +106,7 @@ void refuse_as_given(const void *args, lw_status status, const char *text); /* l
 /* derived.c and derived_refusals.c */
 typedef struct derived_test {
     const char *name;
-    size_t shapes_offset; /* in the description */
+    size_t shapes_offset; /* of its list, in shape_lists */
     void (*run)(const test_operator *op, shape sizes);
     bool first_shape_only;
 } derived_test;
