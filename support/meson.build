@@ -13,6 +13,7 @@ reference_lib = static_library(
   'reference/element.c',
   'reference/ger.c',
   'reference/im2col.c',
+  'reference/knn.c',
   'reference/pool.c',
   'reference/scatter.c',
   'reference/sites.c',

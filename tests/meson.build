@@ -16,6 +16,7 @@ operator_groups = [
   'conv_backward',
   'pool',
   'dense',
+  'knn',
 ]
 
 test_deps = [cmocka_dep, reference_dep, dependency('threads')]
@@ -86,10 +87,16 @@ endif
 # These are built by their scripts, and here only so that they are linted.
 static_library('outside', 'abi/constants.c', 'abi/old_caller.c', 'install/app.c', include_directories: lanewise_include)
 
-shared_module('sger', 'blas/sger.c', dependencies: lanewise_dep)
+sger = shared_module('sger', 'blas/sger.c', dependencies: lanewise_dep)
+test('sblat2', find_program('blas/test.sh'), args: sger, suite: 'netlib')
 
 if 'avx512' in kernel_libs
   subdir('emulated')
 endif
 
 subdir('fuzz')
+subdir('python')
+
+# A plain `meson test` runs what needs nothing but this build. scripts/test installs the rest, and runs everything.
+add_test_setup('plain', exclude_suites: ['conda', 'emulated', 'netlib', 'python'], is_default: true)
+add_test_setup('everything')

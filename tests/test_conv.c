@@ -268,6 +268,20 @@ static void weights_packed_for_another_isa(void)
     refuse(LW_ERROR_ARGUMENT, "packed_weight");
 }
 
+static void weights_packed_for_another_multiplier(void)
+{
+    make(&op, (variant){.dtype = LW_BFLOAT16}, SHAPE(64, 64, SMALL_LAYER(9)));
+    const lw_context_args plain_args = {.size = sizeof plain_args, .disabled_features = LW_FEATURE_BF16_DOT};
+    lw_context *plain = NULL;
+    succeed(lw_context_create(&plain_args, &plain));
+    pack(plain, right_packing(), 0);
+    lw_context_destroy(plain);
+    if (lw_context_features(NULL) & LW_FEATURE_BF16_DOT)
+        refuse(LW_ERROR_ARGUMENT, "packed_weight");
+    else
+        assert_int_equal(lw_sparse_conv(NULL, &args), LW_OK);
+}
+
 const test_case conv_tests[] = {
     DERIVED("", op),
     TEST(packing_threads),
@@ -282,5 +296,6 @@ const test_case conv_tests[] = {
     TEST(bad_layers),
     TEST(bad_packed_weights),
     TEST(weights_packed_for_another_isa),
+    TEST(weights_packed_for_another_multiplier),
     {0},
 };

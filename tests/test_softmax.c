@@ -34,17 +34,7 @@ static void add_groups(const void **index, const void **ptr, int64_t edges, int6
         LIST(*index, type, edges, num_nodes ? num_nodes - 1 : INT64_MAX, .flags = flags | (sorted ? SORTED : 0),
              .index = node_id);
     if (grouping == BY_PTR || both_or_neither)
-        LIST(*ptr, type, num_nodes + (num_nodes < INT64_MAX), edges, .flags = flags | RISING);
-    if (*ptr && arrays_are_real()) {
-        set_index(*ptr, type, 0, 0);
-        set_index(*ptr, type, num_nodes, edges);
-    }
-}
-
-static void require_groups(const void *index, const void *ptr, int64_t edges, int64_t num_nodes, lw_index_type type)
-{
-    require(index ? !ptr : ptr || !edges);
-    require(!ptr || (ref_load_index(ptr, type, 0) == 0 && ref_load_index(ptr, type, num_nodes) == edges));
+        PTR(*ptr, type, num_nodes, edges, flags);
 }
 
 #define SOFTMAX_FIELDS(a)                                                                                       \
@@ -77,7 +67,7 @@ static void build(void)
 
 static void rules(void)
 {
-    require_groups(args.index, args.ptr, args.num_edges, args.num_nodes, args.index_type);
+    require(args.index ? !args.ptr : args.ptr || !args.num_edges);
 }
 
 static void reference(const void *call)
@@ -112,7 +102,7 @@ static void build_backward(void)
 
 static void backward_rules(void)
 {
-    require_groups(backward.index, backward.ptr, backward.num_edges, backward.num_nodes, backward.index_type);
+    require(backward.index ? !backward.ptr : backward.ptr || !backward.num_edges);
 }
 
 static void backward_reference(const void *call)
@@ -246,9 +236,6 @@ static void bad_groups(void)
 {
     for (lw_index_type type = LW_INDEX_INT32; type <= LW_INDEX_INT64; type++) {
         make(&op, (variant){.index_type = type}, SHAPE(20, 8, 4, BY_PTR));
-        give(&args.ptr, VALUES(0, 5, 9, 12, 20));
-        refuse_index(&args.ptr, 0, 1, "ptr[0]");
-        refuse_index(&args.ptr, 4, 19, "ptr[4]");
         refuse_count(MEMBER(args, num_nodes), LW_MAX_ROWS);
 
         make(&op, (variant){.index_type = type}, SHAPE(20, 8, 5, SPARSE_IDS));

@@ -63,6 +63,12 @@ typedef struct ref_voxels {
 ref_voxels ref_voxelize(const lw_voxelize_args *args);
 void ref_free_voxels(ref_voxels *voxels);
 
+typedef struct ref_neighbours {
+    ref_array indices, distances;
+} ref_neighbours;
+
+ref_neighbours ref_knn(const lw_knn_args *args);
+
 typedef struct ref_map {
     lw_conv_map_info info; /* without map_bytes and out_indices */
     ref_array out_indices;

@@ -19,7 +19,7 @@ foreach elem, kernels : kernels_by_elem
   )
 endforeach
 
-executable(
+emulated_tests = executable(
   'lanewise-tests-avx512', 'cpu.c',
   objects: emulated_objects,
   link_whole: [test_cases, emulated_libs],
@@ -27,3 +27,4 @@ executable(
   dependencies: test_deps,
   build_by_default: false,
 )
+test('avx512', emulated_tests, env: {'LANEWISE_TEST_ISA': 'avx512'}, suite: 'emulated', timeout: 900)

@@ -58,6 +58,8 @@ static void require_list(const array *list)
         require(value >= (list->flags & RISING ? last : 0) && value <= list->high);
         sum += (uint64_t)(last = value);
     }
+    require(!(list->flags & SPANNING) ||
+            (ref_load_index(list->data, index_type_of(list), 0) == 0 && last == list->high));
     require(!(list->flags & PERMUTATION) || sum == (uint64_t)(list->rows * (list->rows - 1) / 2));
 }
 

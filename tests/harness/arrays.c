@@ -119,6 +119,10 @@ static void fill_indices(const array *a)
             set_index(a->data + row * a->step_bytes, type, col, next_index(a, row, col));
     if (a->flags & (SORTED | RISING))
         qsort_r(a->data, (size_t)a->rows, (size_t)a->row_bytes, compare_indices, &type);
+    if (a->flags & SPANNING && a->rows) {
+        set_index(a->data, type, 0, 0);
+        set_index(a->data, type, a->rows - 1, a->high);
+    }
     if (a->flags & PERMUTATION)
         shuffle(a->data, type, a->rows);
 }

@@ -94,6 +94,10 @@ static void refuse_elements(const array *list)
     }
     if (list->flags & RISING)
         refuse_element(list, last - 1, ref_load_index(list->data, type, last - 2) - 1);
+    if (list->flags & SPANNING) {
+        refuse_element(list, 0, 1);
+        refuse_element(list, last, list->high - 1);
+    }
     if (list->flags & PERMUTATION)
         refuse_element(list, last - 1, ref_load_index(list->data, type, 0));
 }

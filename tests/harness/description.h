@@ -93,6 +93,7 @@ enum {
     BOUNDED = 1 << 8,
     OPAQUE = 1 << 9,
     SCRATCH = 1 << 10,
+    SPANNING = 1 << 11,
 };
 
 typedef double element_fn(int64_t row, int64_t col);
@@ -124,6 +125,10 @@ void add_opaque(array a, const void *from);
 #define OUTPUT(m, dtype, rows, ...) add_array(ARRAY(m, WRITTEN, dtype, rows, __VA_ARGS__))
 #define INDICES(m, type, rows, ...) add_array(ARRAY(m, INDEXES, type, rows, __VA_ARGS__))
 #define LIST(m, type, count, ...) add_array(ARRAY(m, INDEXES | BOUNDED, type, count, 1, .high = __VA_ARGS__))
+
+/* Where each of `groups` runs begins, from 0, and then `total`. */
+#define PTR(m, type, groups, total, more_flags) \
+    LIST(m, type, (groups) + ((groups) < INT64_MAX), total, .flags = RISING | SPANNING | (more_flags))
 
 /* A buffer with a private layout. These also set the member after `m`, which is its size. */
 #define OPAQUE_INPUT(m, from, ...) add_opaque(ARRAY(m, OPAQUE, REF_UINT8, 1, __VA_ARGS__), from)

@@ -1,4 +1,4 @@
-# These need the environments of scripts/test, so a plain `meson test` leaves them out. The longest start first.
+# These need the environments that scripts/test makes, and take longest, so they start first.
 foreach name, suite : {'torch': 'python', 'numpy': 'python', 'onnx': 'conda', 'peers': 'conda'}
   test(
     name, find_program('run'),

@@ -7,6 +7,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -81,6 +82,13 @@ def test_the_environment_caps_the_isa():
     output, warnings = python(script, LANEWISE_ISA="mmx")
     assert output == python(script)[0]
     assert 'LANEWISE_ISA is "mmx"' in warnings
+
+
+def test_the_environment_disables_features():
+    script = "import lanewise as lw; print(*lw.info()['features'])"
+    assert "bf16_dot" not in python(script, LANEWISE_DISABLE="bf16_dot")[0]
+    if lw.info()["isa"] == "avx512":
+        assert ("bf16_dot" in python(script)[0]) == ("avx512_bf16" in Path("/proc/cpuinfo").read_text())
 
 
 def test_a_missing_library_says_what_to_do(tmp_path):
