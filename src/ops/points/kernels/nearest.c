@@ -117,8 +117,9 @@ LW_INLINE bool promises(const search *s, int lane, const lw_node *node, int chil
     FOR_UNROLLED(axis, 3)
         d[axis] = gap(queries[axis], queries[axis], node->low[axis][child], node->high[axis][child]);
     make_keys(keys, squared_length(d), node->row[child]);
-    return any_below(keys[0], load_keys(&s->best[0][lane])) |
-           any_below(keys[1], load_keys(&s->best[0][lane + VEC_KEYS]));
+    const bool low = any_below(keys[0], load_keys(&s->best[0][lane]));
+    const bool high = any_below(keys[1], load_keys(&s->best[0][lane + VEC_KEYS]));
+    return low | high;
 }
 
 LW_INLINE void visit_block(const search *s, int lane, const lw_block *block)
