@@ -279,7 +279,7 @@ static void weights_packed_for_another_multiplier(void)
     if (lw_context_features(NULL) & LW_FEATURE_BF16_DOT)
         refuse(LW_ERROR_ARGUMENT, "packed_weight");
     else
-        assert_int_equal(lw_sparse_conv(NULL, &args), LW_OK);
+        run();
 }
 
 const test_case conv_tests[] = {
