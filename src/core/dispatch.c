@@ -108,8 +108,10 @@ const char *lw_isa_name(lw_isa isa)
 
 const char *lw_feature_name(lw_features feature)
 {
-    const int bit = lw_bit_width(feature) - 1;
-    return __builtin_popcountll(feature) == 1 && bit < LW_COUNT(feature_names) ? feature_names[bit] : NULL;
+    for (int bit = 0; bit < LW_COUNT(feature_names); bit++)
+        if (feature == (lw_features)1 << bit)
+            return feature_names[bit];
+    return NULL;
 }
 
 int32_t lw_isa_available(lw_isa isa)

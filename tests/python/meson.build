@@ -3,7 +3,8 @@ foreach name, suite : {'torch': 'python', 'numpy': 'python', 'onnx': 'conda', 'p
   test(
     name, find_program('run'),
     args: name,
-    env: {'LANEWISE_BUILD_DIR': meson.project_build_root()},
+    # Meson would have malloc fill every block, which slows PyTorch down.
+    env: {'LANEWISE_BUILD_DIR': meson.project_build_root(), 'MALLOC_PERTURB_': '0'},
     suite: suite,
     priority: 1,
     timeout: 1800,
