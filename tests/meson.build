@@ -98,5 +98,5 @@ subdir('fuzz')
 subdir('python')
 
 # A plain `meson test` runs what needs nothing but this build. scripts/test installs the rest, and runs everything.
-add_test_setup('plain', exclude_suites: ['conda', 'emulated', 'netlib', 'python'], is_default: true)
+add_test_setup('plain', exclude_suites: ['conda', 'emulated', 'netlib', 'peers', 'python'], is_default: true)
 add_test_setup('everything')

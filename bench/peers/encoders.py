@@ -18,7 +18,7 @@ from .timing import agree
 
 
 class Frame:
-    """The C example's model, parameters and scan."""
+    """The C encoder's model, parameters and scan."""
 
     def __init__(self, name: str, scan: str) -> None:
         self.job = native.job(f"encoder/{name.lower()}")
@@ -94,9 +94,9 @@ class Encoder(nn.Module):
 def encoders() -> Iterator[Figure]:
     for name, scan, share in (("SECOND", "kitti", 55), ("CenterPoint", "nuscenes", 70)):
         frame = Frame(name, scan)
-        yield against_peak(f"{name}, C example", frame.job, share)
+        yield against_peak(f"{name}, C encoder", frame.job, share)
         ours = Encoder(lanewise.torch.spconv, frame)
-        agree(f"{name}: the C example", ours().flatten(), frame.job.result(frame.job.run()))
+        agree(f"{name}: the C encoder", ours().flatten(), frame.job.result(frame.job.run()))
         peers = {"spconv": Encoder(installed.spconv, frame)} if installed.spconv else {}
         yield against_peers(f"{name}, from PyTorch", ours, peers, 5)
 
@@ -104,7 +104,7 @@ def encoders() -> Iterator[Figure]:
         features, maps = frame.needed_bytes()
         note = f"holds {held / 1e6:.1f} MB; features {features / 1e6:.1f} MB, maps {maps / 1e6:.1f} MB"
         measure = "memory less maps, over the largest layer's features"
-        yield Figure(f"{name}, C example", measure, (held - maps) / features, at_most=4, note=note)
+        yield Figure(f"{name}, C encoder", measure, (held - maps) / features, at_most=4, note=note)
 
 
 def _spconv_voxels(generator: Any, points: Any) -> list[Tensor]:

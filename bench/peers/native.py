@@ -102,7 +102,7 @@ def job(name: str, dtype: str = "fp32") -> Job:
 
 
 def encoder_working_bytes(work: Job, model: Any, scan: Any) -> int:
-    """What the C example holds after a frame."""
+    """What the C encoder holds after a frame."""
     net, report = ffi.new("encoder **"), ffi.new("encoder_report *")
     bridge.require(bridge.encoder_create(context(), model, work.c.args, net))
     bridge.require(bridge.encoder_run(context(), net[0], scan.points, scan.num_points, work.c.output, report))

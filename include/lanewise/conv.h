@@ -12,8 +12,9 @@
 extern "C" {
 #endif
 
-/* Packed weights are laid out for one ISA, in a buffer that the caller owns and may copy. Its header is checked on each
- * use and its body is trusted. It is not a storage format: another version of the library may refuse it. */
+/* Packed weights are laid out for one ISA and its features, in a buffer that the caller owns and may copy. Its header
+ * is checked on each use and its body is trusted. It is not a storage format: another version of the library may refuse
+ * it. */
 typedef struct lw_pack_weight_args {
     uint64_t size;                    /* sizeof(lw_pack_weight_args) */
     int64_t in_channels;              /* at most LW_MAX_CHANNELS */
@@ -43,7 +44,7 @@ typedef struct lw_sparse_conv_args {
     int64_t map_bytes;                /* its size */
     const void *features;             /* [num_inputs, in_channels] */
     const void *weight;               /* [out_channels, taps, in_channels] */
-    const void *packed_weight;        /* from lw_pack_weight(), for the same shape, dtype and ISA */
+    const void *packed_weight;        /* from lw_pack_weight(), for the same shape, dtype and kind of context */
     int64_t packed_weight_bytes;      /* its size */
     void *out;                        /* [num_outputs, out_channels]; may be `residual`, with the same stride */
     void *workspace;                  /* see lw_sparse_conv_workspace_size() */

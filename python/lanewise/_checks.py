@@ -19,7 +19,7 @@ from ._structs import MAX_CHANNELS, MAX_DIMS, MAX_ROWS, MAX_TAPS
 Pattern = Sequence[int | str]
 
 _LIMITS = {
-    **dict.fromkeys(("points", "edges", "nodes", "voxels", "pairs"), MAX_ROWS),
+    **dict.fromkeys(("points", "queries", "edges", "nodes", "voxels", "pairs"), MAX_ROWS),
     **dict.fromkeys(("batch", "pixels", "anchors", "cameras", "levels"), MAX_ROWS),
     **dict.fromkeys(("channels", "heads", "groups"), MAX_CHANNELS),
     "taps": MAX_TAPS,

@@ -23,7 +23,7 @@ _check_knn = Checks("knn")
 
 
 def _xyz(check: Checks, name: str, value: ArrayLike) -> Array:
-    rows = check.values(name, value, ("points", "3 or more"), {FLOAT32: FLOATS[FLOAT32]})
+    rows = check.values(name, value, (name, "3 or more"), {FLOAT32: FLOATS[FLOAT32]})
     if rows.shape[1] < 3:
         raise check.error(f"{name} has {rows.shape[1]} columns, but needs x, y and z")
     return rows[:, :3]

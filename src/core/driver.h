@@ -1,4 +1,4 @@
-/* What every driver includes. A driver reads as check, plan, run:
+/* What every driver includes. A driver reads as plan, check, run:
  *
  *   plan()    reads the arguments, checks sizes and types, and carves up the workspace. The size query stops here.
  *   check     the arrays, then the values in the index arrays.

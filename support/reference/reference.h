@@ -49,7 +49,6 @@ typedef struct ref_groups {
 } ref_groups;
 
 ref_groups ref_group_points(const lw_group_points_args *args);
-void ref_free_groups(ref_groups *groups);
 
 /* `compare_mask` may be NULL. It is all zeros unless the reduction is max. */
 ref_array ref_dynamic_scatter(const lw_dynamic_scatter_args *args, ref_array *compare_mask);
@@ -61,7 +60,6 @@ typedef struct ref_voxels {
 } ref_voxels;
 
 ref_voxels ref_voxelize(const lw_voxelize_args *args);
-void ref_free_voxels(ref_voxels *voxels);
 
 typedef struct ref_neighbours {
     ref_array indices, distances;

@@ -27,13 +27,6 @@ ref_groups ref_group_points(const lw_group_points_args *args)
     return groups;
 }
 
-void ref_free_groups(ref_groups *groups)
-{
-    ref_free(&groups->prefix_sum);
-    ref_free(&groups->argsort);
-    ref_free(&groups->voxel_coors);
-}
-
 static void reduce_channel(const lw_dynamic_scatter_args *args, int64_t voxel, int64_t channel, ref_array *out,
                            ref_array *mask)
 {

@@ -88,11 +88,3 @@ ref_voxels ref_voxelize(const lw_voxelize_args *args)
     free(cells);
     return out;
 }
-
-void ref_free_voxels(ref_voxels *voxels)
-{
-    ref_free(&voxels->voxels);
-    ref_free(&voxels->means);
-    ref_free(&voxels->coors);
-    ref_free(&voxels->counts);
-}

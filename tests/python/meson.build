@@ -1,5 +1,5 @@
 # These need the environments that scripts/test makes, and take longest, so they start first.
-foreach name, suite : {'torch': 'python', 'numpy': 'python', 'onnx': 'conda', 'peers': 'conda'}
+foreach name, suite : {'torch': 'python', 'numpy': 'python', 'onnx': 'conda', 'peers': 'peers'}
   test(
     name, find_program('run'),
     args: name,

@@ -5,7 +5,8 @@
 #include "core/call.h"
 #include "ops/conv/table.h"
 
-/* How the words of a tap's weights are arranged. A packed weight records it, so the values never change. */
+/* How the words of a tap's weights are arranged. A packed weight records it, so the values never change. Two
+ * packings of one type need different values, unless their sizes always differ. */
 typedef enum lw_layout {
     LW_LAYOUT_PANELS, /* as kernels/multiply.h reads them */
 } lw_layout;
