@@ -85,17 +85,15 @@ def test_a_spelling_reads_as_the_clean_file(read, kind, spelling):
 @pytest.mark.parametrize(
     ("name", "encoding"),
     [
-        *((name, "cp1252") for name in ("détecteur", "señal", "cœur")),
-        ("主干网络", "gb18030"),
+        *((name, "cp1252") for name in ("détecteur", "Größe", "señal", "cœur")),
+        *((name, "gb18030") for name in ("主干网络", "检测器", "conv卷积", "第1层")),
         ("detector", "ascii"),
         *(("détecteur/检测器", encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32")),
     ],
 )
 def test_a_name_keeps_its_letters_and_a_guessed_code_page_is_stated(read, name, encoding, others):
     ours, theirs = f"head/{name}/update;GerV2;2.5;9;FLOAT\n" * 50, "backbone/add;Add;1.5;9;FLOAT\n" * others
-    # chardet knows GBK by the start of a file alone.
-    rows = ours + theirs if encoding == "gb18030" else theirs + ours
-    profile = read(f"Name;{HEADER}{rows}".encode(encoding))
+    profile = read(f"Name;{HEADER}{theirs}{ours}".encode(encoding))
     (group,) = profile.groups.values()
     assert (group.name, group.durations_us) == (f"head/{name}/update", [2.5] * 50)
     assert (f"read as {encoding}" in "".join(profile.notes)) == (encoding in ("cp1252", "gb18030"))

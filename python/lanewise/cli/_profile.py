@@ -3,6 +3,7 @@
 import csv
 import gc
 import io
+import re
 import sys
 import unicodedata
 from collections import Counter
@@ -35,7 +36,7 @@ _MISSING = ("", "n/a", "#n/a", "na", "nan", "null", "none", "-")
 _TITLE_LINES = 200
 # A few names are too little text to choose among all encodings. GB18030 contains GBK.
 _CODE_PAGES = ("gb18030", "cp1252", "iso8859-1")
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", *_CODE_PAGES)
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", *_CODE_PAGES)
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive: save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
@@ -79,8 +80,10 @@ def read_profile(path: Path, operators: Collection[str], decimal: str | None = N
     for magic, what in _NOT_TEXT.items():
         if data.startswith(magic):
             raise BadInput(f"{path}: this is {what}")
+    # The ASCII around them would drown the few words that tell GBK from Windows-1252. UTF-16 shows in its NUL bytes.
+    telling = data if b"\0" in data else b" ".join(dict.fromkeys(re.findall(rb"[\x80-\xff][0-9@-\xff]*", data)))
     encoding = chardet.detect(
-        data, max_bytes=sys.maxsize, include_encodings=_ENCODINGS, compat_names=False, prefer_superset=True
+        telling, max_bytes=sys.maxsize, include_encodings=_ENCODINGS, compat_names=False, prefer_superset=True
     )["encoding"]
     if encoding is None:
         raise BadInput(f"{path}: it holds NUL bytes or other binary data, so it is damaged or is not CSV. {_BRING}")
