@@ -161,3 +161,17 @@ def test_unusable_rows_are_counted_by_reason(read):
         "no shapes: profile at level 1 or above": 1,
         "another operator": 1,
     }
+
+
+@pytest.mark.parametrize("last", ["Duration(us)", "Input Data Types", "Output Shapes", "Core"])
+def test_a_row_cut_anywhere_is_read_right_or_counted_as_cut(read, last):
+    row = {"Type": "GerV2", "Duration(us)": "310.5", "Input Shapes": '"4;8;4,8"', "Input Data Types": "FLOAT16"}
+    row |= {"Output Shapes": '"4,8"', "Core": "AI_CORE"}
+    row[last] = row.pop(last)
+    one, two = (saved([row, *[row.values()] * count]) for count in (1, 2))
+    for size in range(len(one) + 1, len(two)):
+        profile = read(two[:size])
+        assert profile.groups == read(one if profile.skipped else two).groups
+        assert all("cut short" in reason for reason in profile.skipped)
+    # Without the last line break, a cell in quotes is whole, and one that is not read does not matter.
+    assert bool(profile.skipped) == (last in ("Duration(us)", "Input Data Types"))

@@ -3,6 +3,7 @@
 import csv
 import gc
 import io
+import math
 import re
 import sys
 import unicodedata
@@ -10,7 +11,6 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -91,7 +91,7 @@ def read_profile(path: Path, operators: Collection[str], decimal: str | None = N
     collecting = gc.isenabled()
     gc.disable()
     try:
-        profile = _read(io.TextIOWrapper(io.BytesIO(data), encoding, newline=""), operators, decimal)
+        profile = _read(io.TextIOWrapper(io.BytesIO(data), encoding, newline="").readlines(), operators, decimal)
     except UnicodeError:
         raise BadInput(f"{path}: its {encoding} text is damaged or cut short") from None
     except BadInput as error:
@@ -144,10 +144,17 @@ def _find_columns(header: list[str]) -> dict[str, int]:
     return columns
 
 
-def _rows(text: io.TextIOWrapper, start: int, delimiter: str, width: int) -> Iterator[tuple[int, list[str]]]:
-    """The rows after line `start`, each with the number of its first line."""
-    text.seek(0)
-    reader = csv.reader(islice(text, start, None), delimiter=delimiter, skipinitialspace=True)
+def _whole_cells(row: list[str], line: str) -> float:
+    """How many cells of a file's last row are surely whole. After a line break outside quotes, none is missing."""
+    if line.endswith(("\r", "\n")) and not row[-1].endswith(("\r", "\n")):
+        return math.inf
+    closed = row[-1] and line.endswith('"') and line.count('"') % 2 == 0
+    return len(row) if closed else len(row) - 1
+
+
+def _rows(lines: list[str], start: int, delimiter: str, width: int) -> Iterator[tuple[int, list[str], bool]]:
+    """The rows after line `start`, each with the number of its first line, and whether it is the last."""
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
     line = start + 1
     try:
         for row in reader:
@@ -155,14 +162,14 @@ def _rows(text: io.TextIOWrapper, start: int, delimiter: str, width: int) -> Ite
             # A name may hold a line break, but not the cells of a whole row.
             if last > line and any("\n" in c and c.count(delimiter) >= width - 1 for c in row):
                 raise csv.Error("a quote is not closed")
-            yield line, row
+            yield line, row, last == len(lines)
             line = last + 1
     except csv.Error as error:
         raise BadInput(f"line {line} is not CSV: {error}") from None
 
 
-def _read(text: io.TextIOWrapper, operators: Collection[str], decimal: str | None) -> Profile:
-    index, delimiter, header = _find_header(list(islice(text, _TITLE_LINES)))
+def _read(lines: list[str], operators: Collection[str], decimal: str | None) -> Profile:
+    index, delimiter, header = _find_header(lines[:_TITLE_LINES])
     columns = _find_columns(header)
     width, needed = len(header), max(columns.values()) + 1
     type_at, duration_at, inputs_at, dtypes_at = (columns[key] for key in ("type", "duration", "inputs", "dtypes"))
@@ -172,7 +179,7 @@ def _read(text: io.TextIOWrapper, operators: Collection[str], decimal: str | Non
     profile = Profile()
     first_lines: dict[str, int] = {}  # of each distinct duration; other operators' show the decimal mark too
     alike: dict[tuple[str, str, str, str], tuple[str, list[str]]] = {}
-    for line, row in _rows(text, index + 1, delimiter, width):
+    for line, row, is_last in _rows(lines, index + 1, delimiter, width):
         if len(row) > width and "".join(row[width:]).strip():
             raise BadInput(
                 f"line {line} has {len(row)} cells, but the header has {width}: "
@@ -184,9 +191,12 @@ def _read(text: io.TextIOWrapper, operators: Collection[str], decimal: str | Non
                 "with the wrong delimiter: bring the original"
             )
         kind = _fold(row[type_at]) if len(row) > type_at else ""
-        if not kind:
-            if "".join(row).strip(" \t\xa0\x1a"):
-                profile.skipped["no operator type"] += 1
+        if not kind and not "".join(row).strip(" \t\xa0\x1a"):
+            continue
+        if is_last and _whole_cells(row, lines[-1]) < needed:
+            profile.skipped["the file ends inside this row: it is cut short, or lacks its last line break"] += 1
+        elif not kind:
+            profile.skipped["no operator type"] += 1
         elif kind not in ours:
             if row != header:
                 profile.skipped["another operator"] += 1
