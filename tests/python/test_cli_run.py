@@ -1,6 +1,7 @@
 """`lanewise run`."""
 
 import os
+import resource
 
 import numpy as np
 import pytest
@@ -78,3 +79,17 @@ def test_an_input_is_never_overwritten(tmp_path, link):
 def test_bad_calls_write_nothing(tmp_path, op, arguments, more, cause):
     assert cause in refusal("run", op, *saved(tmp_path, **arguments), *more, "--out", tmp_path / "results")
     assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize("suffix", ["npy", "bin"])
+@pytest.mark.parametrize("size", [16, 256])
+def test_a_result_that_does_not_fit_the_disk_is_an_error_and_is_removed(tmp_path, size, suffix):
+    words = saved(tmp_path, x=np.ones(size, np.float32), y=np.ones(size, np.float32))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4 * size * size - 1, limits[1]))
+    try:
+        message = refusal("run", "ger", *words, "--out", tmp_path, "--format", suffix)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert f"out.{suffix}: File too large" in message
+    assert not (tmp_path / f"out.{suffix}").exists()

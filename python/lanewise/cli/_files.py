@@ -93,11 +93,18 @@ def describe(dtype: DType, shape: Shape) -> str:
 
 def save(path: Path, array: Array) -> str:
     """Writes a .npy file or a headerless one, by the suffix. Returns the text that names it on a command line."""
-    if path.suffix == ".npy":
-        np.save(path, array, allow_pickle=False)
-        return str(path)
-    array.tofile(path)
-    return f"{path}:{describe(array.dtype, array.shape)}"
+    array, headed = np.asarray(array, order="C"), path.suffix == ".npy"
+    file = path.open("wb")
+    try:
+        # NumPy's own writers miss an error that shows only when the file is closed.
+        with file:
+            if headed:
+                npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
+            file.write(array.data)
+    except OSError as error:
+        path.unlink()
+        raise BadInput(f"cannot write {path}: {error.strerror}") from None
+    return str(path) if headed else f"{path}:{describe(array.dtype, array.shape)}"
 
 
 def as_numbers(array: Array) -> Array:
