@@ -17,6 +17,12 @@ def test_bfloat16_in_a_file_with_a_colon_in_its_name(tmp_path):
     assert as_numbers(Source.parse(f"{tmp_path}/12:30.bin:bfloat16:1x2").load()).tolist() == [[1, -2.5]]
 
 
+def test_a_dump_may_be_padded_to_a_block(tmp_path, refused):
+    np.arange(16, dtype=np.int32).tofile(tmp_path / "a.bin")
+    assert Source.parse(f"{tmp_path}/a.bin:int32:3x3").load().tolist() == [[0, 1, 2], [3, 4, 5], [6, 7, 8]]
+    assert "holds 64 bytes of data, but int32:4x2 takes 32" in refused(f"{tmp_path}/a.bin:int32:4x2")
+
+
 @pytest.mark.parametrize(
     ("layout", "cause"),
     [

@@ -17,6 +17,8 @@ from ._common import BadInput
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _DUMP_TYPES = {"bfloat16": BFLOAT16} | {name: np.dtype(name) for name in ("float16", "float32", "float64", *_INTEGERS)}
 _DUMP_EXAMPLE = "FILE.bin:float32:2000x8"
+# The NPU copies whole blocks, so a dump may end in padding.
+_BLOCK_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,13 @@ class Source:
 
     def _check_size(self, dtype: DType, shape: Shape, offset: int = 0) -> None:
         found, needed = self.path.stat().st_size - offset, math.prod(shape) * dtype.itemsize
-        if found != needed:
+        if found != needed and not (self.layout and found == needed + -needed % _BLOCK_BYTES):
             raise BadInput(f"{self.path} holds {found} bytes of data, but {describe(dtype, shape)} takes {needed}")
 
     def _load_dump(self, dtype: DType, shape: Shape) -> Array:
         self._check_size(dtype, shape)
         try:
-            return np.fromfile(self.path, dtype).reshape(shape)
+            return np.fromfile(self.path, dtype, math.prod(shape)).reshape(shape)
         except (ValueError, OverflowError) as error:  # Too many axes, or absurd ones beside an empty one.
             raise BadInput(f"{self.path}: no array can be {describe(dtype, shape)}: {error}") from None
 
