@@ -56,6 +56,34 @@ def test_bin(tmp_path, name, stored, given):
     np.testing.assert_array_equal(read_scan(tmp_path / name, given), POINTS)
 
 
+PCD = {"VERSION": "0.7", "FIELDS": "i x y z", "SIZE": "4 4 4 4", "TYPE": "F F F F", "COUNT": "1 1 1 1"}
+PCD |= {"WIDTH": 5, "HEIGHT": 1, "POINTS": 5}
+
+
+@pytest.mark.parametrize("data", ["ascii", "binary"])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"VERSION": ".5"},
+        {"VERSION": "0.6"},
+        {"WIDTH": None, "HEIGHT": None},
+        {"SIZE": None, "TYPE": None, "COUNT": None},
+        {"FIELDS": None, "COLUMNS": "i x y z"},
+        {"FIELDS": "Intensity_(dB) x y z"},
+        {"TYPE": "U f f f"},
+        {"FIELDS": "i x gone y z", "SIZE": "4 4 4 4 4", "TYPE": "F F F F F", "COUNT": "1 1 0 1 1"},
+    ],
+    ids=str,
+)
+def test_a_header_that_the_point_cloud_library_takes(tmp_path, changes, data):
+    lines = {"VERSION": None, "COLUMNS": None} | PCD | changes | {"DATA": data}
+    rows = np.pad(POINTS, ((0, 0), (1, 0)), constant_values=0.5)
+    with (tmp_path / "a.pcd").open("wb") as file:
+        file.write("".join(f"{key} {value}\n" for key, value in lines.items() if value).encode())
+        file.write(rows.tobytes()) if data == "binary" else np.savetxt(file, rows)
+    np.testing.assert_array_equal(read_scan(tmp_path / "a.pcd"), POINTS)
+
+
 def cut(save, size):
     def write(path):
         save(path)
