@@ -56,6 +56,33 @@ def test_bin(tmp_path, name, stored, given):
     np.testing.assert_array_equal(read_scan(tmp_path / name, given), POINTS)
 
 
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize("columns", range(3, 9))
+@pytest.mark.parametrize("name", ["a.bin", "a.pcd.bin"])
+def test_the_values_of_a_bin_tell_its_columns(tmp_path, name, columns, shuffled):
+    rng = np.random.default_rng(0)
+    points = generate_scan()[::96]  # Their number divides by 4 and 5, so the size tells nothing.
+    points = rng.permutation(points) if shuffled else points
+    np.hstack([points, rng.random((len(points), columns - 3), np.float32)]).tofile(tmp_path / name)
+    np.testing.assert_array_equal(read_scan(tmp_path / name), points)
+
+
+@pytest.mark.parametrize(("name", "save"), [("a.npy", lambda path: np.save(path, POINTS)), ("a.pcd", save_pcd)])
+def test_a_scan_is_known_by_its_bytes(tmp_path, name, save):
+    save(tmp_path / name)
+    np.testing.assert_array_equal(read_scan((tmp_path / name).rename(tmp_path / "a.bin")), POINTS)
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.pcd"])
+def test_a_scan_in_map_coordinates_keeps_its_voxels(tmp_path, name):
+    points = POINTS + np.array([691200, 5335040, 510])
+    np.save(tmp_path / "a.npy", points)
+    PointCloud.from_points(points, "x y z".split(), [np.float64] * 3).save(tmp_path / "a.pcd")
+    result = report("bench", tmp_path / name, *ONCE, "--isa", lw.info()["isa"])
+    assert (result["origin"], result["points_in_range"]) == ([691201, 5335041, 510], 3)
+    assert result["rows"][-1]["work"].startswith("2 voxels, 4 pairs")
+
+
 PCD = {"VERSION": "0.7", "FIELDS": "i x y z", "SIZE": "4 4 4 4", "TYPE": "F F F F", "COUNT": "1 1 1 1"}
 PCD |= {"WIDTH": 5, "HEIGHT": 1, "POINTS": 5}
 
@@ -98,13 +125,17 @@ def cut(save, size):
         ("a.bin", lambda path: None, "No such file"),
         ("a.bin", lambda path: path.touch(), "is empty"),
         ("a.bin", POINTS.tofile, "60 bytes, which is no multiple of 16"),
-        ("a.ply", POINTS.tofile, ".bin, .npy or .pcd"),
+        ("a.bin", generate_scan()[:400].astype(np.float64).tofile, "float64"),
+        ("a.bin", lambda path: np.savetxt(path, POINTS), "is text"),
+        ("a.bin", lambda path: path.write_bytes(b"ply\nformat ascii 1.0\n".ljust(64)), "is a PLY file"),
+        ("a.las", lambda path: path.write_bytes(b"LASF" + bytes(252)), "is a LAS or LAZ file"),
+        ("a.e57", POINTS.tofile, ".bin, .npy or .pcd"),
         ("a.npy", lambda path: path.write_bytes(pickle.dumps(POINTS)), "not a .npy file"),
         ("a.npy", lambda path: np.save(path, POINTS.astype(object)), "pickled objects"),
         ("a.npy", cut(lambda path: np.save(path, POINTS), 4), "holds 56 bytes of data"),
         ("a.npy", lambda path: np.save(path, POINTS[:, :2]), "[5, 2]"),
         ("a.npy", lambda path: np.save(path, np.zeros((3, 100))), "transpose"),
-        ("a.npy", lambda path: np.save(path, POINTS * 1000), "none of its 5 points"),
+        ("a.npy", lambda path: np.save(path, POINTS * np.nan), "none of its 5 points"),
         ("a.pcd", POINTS.tofile, "not a PCD file"),
         ("a.pcd", cut(save_pcd, 16), "holds 4 points, but its header says 5"),
         ("a.pcd", lambda path: save_pcd(path, fields=("a", "b", "c", "d")), "needs x, y and z"),

@@ -37,6 +37,17 @@ def _from_shapes(operator: str, shapes: tuple[Shape, ...]) -> Callable[[], Call]
     return plan(Signature(operator, shapes, ("float32",) * len(shapes), ()), Assumptions()).prepare
 
 
+def _centred(points: Array) -> tuple[Array, list[int]]:
+    """The points in float32, and their origin: on an axis where the scan's middle is out of range, that middle."""
+    # What overflows float32 becomes infinite, and is dropped with the other points out of range.
+    with np.errstate(over="ignore", invalid="ignore"):
+        points = points.astype(np.float64)
+        finite = points[np.isfinite(points).all(axis=1)]
+        middle = np.sort(finite, axis=0)[len(finite) // 2] if len(finite) else np.zeros(3)
+        origin = np.where((middle < _RANGE[:3]) | (middle >= _RANGE[3:]), middle.round(), 0)
+        return np.ascontiguousarray(points - origin, np.float32), list(map(int, origin))
+
+
 def _cases(points: Array, cells: Array) -> list[Case]:
     """`points` lie inside the range, in the voxels `cells`."""
     sites = np.pad(lw.group_points(cells)[2], ((0, 0), (1, 0)))
@@ -77,7 +88,7 @@ def bench(
     ] = None,
     plot: Plot = None,
     columns: Annotated[
-        int | None, typer.Option(min=3, help="float32 values per point of a .bin. Default: 4, or 5 for a .pcd.bin.")
+        int | None, typer.Option(min=3, help="float32 values per point of a .bin. Default: found from the values.")
     ] = None,
     seconds: Seconds = DEFAULT_SECONDS,
     as_json: Json = False,
@@ -87,12 +98,12 @@ def bench(
     """Time the five operators and the convolution on a LiDAR scan, on every ISA or the one given."""
     configure(threads, isa)
     check_chart_path(plot, scan)
-    points = generate_scan() if scan is None else read_scan(scan, columns)
+    points, origin = _centred(generate_scan() if scan is None else read_scan(scan, columns))
     cells = lw.dynamic_voxelize(points, _VOXEL, _RANGE)
     inside = cells[:, 0] >= 0
     kept = int(inside.sum())
     if not kept:
-        raise BadInput(f"{scan}: none of its {len(points)} points lies between {_RANGE[:3]} and {_RANGE[3:]} metres")
+        raise BadInput(f"{scan}: none of its {len(points)} points lies within {_RANGE} metres of {tuple(origin)}")
 
     cpu = lw.info()
     isas = [isa] if isa else cpu["available_isas"]
@@ -107,12 +118,13 @@ def bench(
 
     rows = [(operator, work, time) for (operator, work, _), time in zip(cases, times, strict=True)]
     source = f"{scan.name if scan else 'generated scan'}: {kept:,} of {len(points):,} points in range"
+    if any(origin):
+        source += f" of {tuple(origin)}"
     setting = f"median times in float32, threads: {cpu['threads']}"
     if as_json:
         results = [dict(zip(("operator", "work", "us"), row, strict=True)) for row in rows]
-        print_json(
-            {"scan": scan, "points": len(points), "points_in_range": kept, "threads": cpu["threads"], "rows": results}
-        )
+        cloud = {"scan": scan, "origin": origin, "points": len(points), "points_in_range": kept}
+        print_json({**cloud, "threads": cpu["threads"], "rows": results})
     else:
         print_table(
             ["operator", "work", *(f"{name} us" for name in isas)],

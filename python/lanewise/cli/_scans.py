@@ -1,41 +1,42 @@
-"""LiDAR scans for `lanewise bench`, as float32 [points, 3]."""
+"""LiDAR scans for `lanewise bench`."""
 
+import re
 from pathlib import Path
 
-import numpy as np
-
 from .._arrays import Array, dtype_name
+from ._bin import read_bin
 from ._common import BadInput
 from ._files import Source, as_numbers
 from ._pcd import read_pcd
 
+_READ = (".bin", ".npy", ".pcd")
+# How each format starts, which says more than a file's name.
+_STARTS = {
+    ".npy": rb"\x93NUMPY",
+    ".pcd": rb"(?i)(\xef\xbb\xbf)?\s*(#[^\n]*\n\s*)*(VERSION|FIELDS|COLUMNS)\s",
+    "a PLY file": rb"ply\r?\n",
+    "a LAS or LAZ file": rb"LASF",
+    "a zip or .npz archive": rb"PK\x03\x04",
+    "text with no PCD header": rb"(\xef\xbb\xbf)?[\t\r\n -~]{64}",
+}
+
 
 def read_scan(path: Path, columns: int | None = None) -> Array:
-    """`columns` is the floats per point of a .bin: by default KITTI's 4, or nuScenes' 5 for a .pcd.bin."""
-    suffix = path.suffix.lower()
-    if suffix not in (".bin", ".npy", ".pcd"):
-        raise BadInput(f"{path}: a scan must be a .bin, .npy or .pcd file")
-    if columns and suffix != ".bin":
-        raise BadInput(f"--columns is for a .bin, and {path} states its own")
-    if not path.stat().st_size:
+    """The points as [points, 3], in the file's own type. `columns` is the floats per point of a .bin."""
+    with path.open("rb") as file:
+        start = file.read(4096)
+    if not start:
         raise BadInput(f"{path} is empty")
-    if suffix == ".bin":
-        points = _read_bin(path, columns or (5 if path.name.lower().endswith(".pcd.bin") else 4))
-    else:
-        points = _read_npy(path) if suffix == ".npy" else read_pcd(path)
-    # What overflows float32 becomes infinite, and is dropped with the other points out of range.
-    with np.errstate(over="ignore", invalid="ignore"):
-        return np.ascontiguousarray(points[:, :3], np.float32)
-
-
-def _read_bin(path: Path, columns: int) -> Array:
-    size = path.stat().st_size
-    if size % (4 * columns):
-        raise BadInput(
-            f"{path} has {size} bytes, which is no multiple of {4 * columns}, the size of a point of {columns} "
-            "float32 values: it is cut short, or needs --columns"
-        )
-    return np.fromfile(path, "<f4").reshape(-1, columns)
+    suffix = path.suffix.lower()
+    kind = next((kind for kind, pattern in _STARTS.items() if re.match(pattern, start)), suffix)
+    if kind not in _READ:
+        what = f"{path} is {kind}, but" if kind in _STARTS else f"{path}:"
+        raise BadInput(f"{what} a scan must be a .bin, .npy or .pcd file")
+    if kind == ".bin":
+        return read_bin(path, columns)[:, :3]
+    if columns:
+        raise BadInput(f"--columns is for a .bin, and {path} is a {kind} file, which states its own")
+    return _read_npy(path)[:, :3] if kind == ".npy" else read_pcd(path)
 
 
 def _read_npy(path: Path) -> Array:
