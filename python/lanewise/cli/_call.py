@@ -133,12 +133,12 @@ class Call:
         if "weight" in self.sources:
             self.arguments.setdefault("kernel_size", self.arguments["weight"].shape[1:-1])
 
-    def results(self) -> Mapping[str, Array]:
+    def results(self, **changes: object) -> Mapping[str, Array]:
         required = [name for name, default in self._defaults.items() if default is inspect.Parameter.empty]
         if missing := [name for name in required if name not in self.arguments]:
             raise BadInput(f"{self.op} needs {', '.join(missing)}: an array as NAME=FILE, others as --set NAME=VALUE")
 
-        arguments = dict(self.arguments)
+        arguments = self.arguments | changes
         if "m" in inspect.signature(self._function).parameters:
             geometry = {name: arguments.pop(name) for name in _parameters(lw.conv_map) if name in arguments}
             arguments["m"] = lw.conv_map(**geometry)

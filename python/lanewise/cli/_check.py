@@ -101,7 +101,7 @@ def check(
         dump = _shaped_like(name, dump, ours.shape)
         if name == "compare_mask":
             dump, ours = _defined_bits(call, dump), _defined_bits(call, ours)
-        tolerance = choose_tolerance(call, ours.dtype, rtol, atol)
+        tolerance = choose_tolerance(call, name, ours, rtol, atol)
         difference = measure(dump, ours, tolerance)
         share = difference.mismatches / max(difference.elements, 1)
         reports.append(
@@ -112,7 +112,7 @@ def check(
                 "shape": list(ours.shape),
                 "rtol": tolerance.rtol,
                 "atol": tolerance.atol,
-                "scaled_by_terms": tolerance.rounding is not None,
+                "scaled_by_terms": tolerance.by_terms is not None,
                 "mismatch_share": share,
                 **asdict(difference),
             }

@@ -38,7 +38,7 @@ def measure(device: Array, ours: Array, tolerance: Tolerance) -> Difference:
     """The arrays have one shape. NaN matches NaN, and an infinity matches only itself."""
     result = Difference(ours.size)
     shape, device, ours = ours.shape, device.ravel(), ours.ravel()
-    rounding = None if tolerance.rounding is None else tolerance.rounding.ravel()
+    by_terms = None if tolerance.by_terms is None else tolerance.by_terms.ravel()
     ranked: list[tuple[float, float, Element]] = []
 
     for start in range(0, ours.size, _PIECE):
@@ -49,8 +49,8 @@ def measure(device: Array, ours: Array, tolerance: Tolerance) -> Difference:
             same = (theirs == mine) | (np.isnan(theirs) & np.isnan(mine))
             error = np.where(same, 0.0, np.where(finite, np.abs(theirs - mine), np.inf))
             allowed = np.maximum(tolerance.atol, tolerance.rtol * np.abs(mine))
-            if rounding is not None:
-                allowed = np.fmax(allowed, rounding[piece])
+            if by_terms is not None:
+                allowed = np.maximum(allowed, by_terms[piece])
             allowed[~finite] = 0
             relative = error / np.abs(mine)
             differing = np.flatnonzero(error)

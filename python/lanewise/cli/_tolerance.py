@@ -1,19 +1,22 @@
-"""How far a right result from another device may lie from ours."""
+"""How far a right result from another device may lie from ours. It follows the size of each element's own terms."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-import lanewise as lw
-
-from .._arrays import BFLOAT16, FLOAT16, FLOAT32, Array, DType
+from .._arrays import BFLOAT16, FLOAT16, FLOAT32, Array, native
 from ._call import Call
+from ._files import as_numbers
+from ._stepwise import stepwise_aggregation
 
 # DrivingSDK's tests allow the first two. They have none for bfloat16, which gets one unit in the last place.
 _DEFAULTS = {FLOAT32: 1e-4, FLOAT16: 1e-3, BFLOAT16: 2.0**-7}
+# What underflow may lose: one step of float16, or all that is subnormal in float32.
+_UNDERFLOW = {FLOAT32: 2.0**-126, FLOAT16: 2.0**-24, BFLOAT16: 2.0**-126}
 # The relative error of one rounding, in the types that a device computes in.
-_ROUNDING = {FLOAT32: 2.0**-24, FLOAT16: 2.0**-11}
+_SINGLE, _HALF = 2.0**-24, 2.0**-11
+_SMALLEST_NORMAL_HALF = 2.0**-14
 
 
 @dataclass(frozen=True)
@@ -22,41 +25,109 @@ class Tolerance:
 
     rtol: float = 0.0
     atol: float = 0.0
-    rounding: Array | None = None  # for each element
+    by_terms: Array | None = None  # for each element
 
 
-def _magnitude(values: Any) -> Array:
-    return np.abs(np.asarray(values, np.float32))
+# For each element, the size of its terms, and what the device's roundings may add up to.
+Terms = tuple[Array | float, Array | float]
 
 
-def _ger_roundings(arguments: dict[str, Any]) -> Array:
+def _numbers(values: object) -> Array:
+    return as_numbers(np.asarray(values)).astype(np.float32)
+
+
+def _again(call: Call, change: Callable[[Array], Array], *names: str, result: int = 0, **settings: object) -> Array:
+    """A result in float32, after a change to those of the named arguments that the call has."""
+    arrays = {name: value for name, value in call.arguments.items() if name in call.sources}
+    floats = {name: _numbers(value) for name, value in arrays.items() if native(value.dtype) in _DEFAULTS}
+    changed = {name: change(_numbers(call.arguments[name])) for name in names if name in call.arguments}
+    return list(call.results(**floats | changed | settings).values())[result]
+
+
+def _ger(call: Call, _result: int, ours: Array) -> Terms:
     """Five roundings: the device's alpha, its two products and its sum, and our result."""
-    terms = {name: _magnitude(arguments[name]) for name in ("x", "y", "a") if name in arguments}
-    return 5 * lw.ger(terms["x"], terms["y"], terms.get("a"), abs(arguments.get("alpha", 1.0)))
+    size = _again(call, np.abs, "x", "y", "a", alpha=abs(call.arguments.get("alpha", 1.0)))
+    if ours.dtype != FLOAT16:
+        return size, 0.0
+    # alpha * y may underflow before x scales it up.
+    return size, 5 * _HALF * (size + _SMALLEST_NORMAL_HALF * (1 + np.abs(_numbers(call.arguments["x"]))[:, None]))
 
 
-def _aggregation_roundings(arguments: dict[str, Any]) -> Array:
-    """An anchor's sum has a term for each corner of each sample in view. Their errors mostly cancel."""
-    location, weights = np.asarray(arguments["sampling_location"], np.float32), _magnitude(arguments["weights"])
-    sizes = lw.deformable_aggregation(
-        _magnitude(arguments["features"]), arguments["spatial_shape"], arguments["scale_start_index"], location, weights
-    )
-    in_view = ((location > 0) & (location < 1)).all(axis=-1).sum(axis=(2, 3))
-    terms = 4 * weights.shape[-2] * in_view[..., None]
-    # A long sum of one sign swallows its small terms, and those errors do not cancel.
-    sizes *= np.maximum(8 + 2 * np.sqrt(terms), terms / 8)
-    return sizes
+def _softmax(call: Call, _result: int, ours: Array) -> Terms:
+    """Each edge of a node rounds its sum once, and exp magnifies the rounding of its argument."""
+    size, edges = _numbers(ours), 1 / _again(call, np.zeros_like, "src")
+    return size, size * (edges * _SINGLE + (_HALF * (8 - np.log(size)) if ours.dtype == FLOAT16 else 0))
 
 
-# The NPU rounds these after every step. Their error follows the terms, which may be far larger than their sum.
-_ROUNDINGS = {"ger": _ger_roundings, "deformable_aggregation": _aggregation_roundings}
+def _softmax_backward(call: Call, _result: int, _ours: Array) -> Terms:
+    """The gradient is a difference. This is the sum of its two sides."""
+    first = np.abs(_numbers(call.arguments["output"]) * _numbers(call.arguments["grad_out"]))
+    return 2 * first - _again(call, np.abs, "grad_out"), 0.0
 
 
-def choose_tolerance(call: Call, dtype: DType, rtol: float | None, atol: float | None) -> Tolerance:
-    """For a result of that type. Integers are exact, and a user who gives a tolerance gets no allowance beyond it."""
-    if dtype not in _DEFAULTS:
+def _scatter(call: Call, _result: int, ours: Array) -> Terms:
+    """Each point of a voxel rounds its sum once."""
+    reduce, size = call.arguments.get("reduce", "max"), np.abs(_numbers(ours))
+    if reduce == "max":
+        return size, 0.0
+    points = _again(call, np.ones_like, "feats", reduce="sum")
+    spread = np.sqrt(_again(call, np.square, "feats", reduce="sum")) / (points if reduce == "mean" else 1)
+    return spread, size * points * _SINGLE
+
+
+def _aggregation(call: Call, _result: int, ours: Array) -> Terms:
+    """An anchor's sum has a term for each corner of each sample in view."""
+    location, levels = _numbers(call.arguments["sampling_location"]), np.shape(call.arguments["weights"])[-2]
+    count = 4 * levels * ((location > 0) & (location < 1)).all(axis=-1).sum(axis=(2, 3))[..., None]
+    spread, size = np.sqrt(_again(call, np.square, "features", "weights")), np.abs(_numbers(ours))
+    # A position in pixels is rounded too, and that moves a sample towards its neighbours.
+    largest = spread.max(axis=-1, keepdims=True, initial=0, where=np.isfinite(spread))
+    shift = 2 * np.max(call.arguments["spatial_shape"], initial=0) * largest
+    rounding = _SINGLE * (count * size + shift)
+    if ours.dtype == FLOAT16:
+        # The NPU's own drift, and about six deviations of the noise by which another order of terms differs from it.
+        rounding += np.abs(stepwise_aggregation(call.arguments) - _numbers(ours))
+        rounding += _HALF * (4 + 1.5 * np.sqrt(count)) * (size + spread + _SMALLEST_NORMAL_HALF)
+    return spread, rounding
+
+
+def _products(call: Call, result: int, _ours: Array) -> Terms:
+    names = ("features", "weight", "bias", "scale", "residual", "grad_out")
+    return np.sqrt(_again(call, np.square, *names, result=result)), 0.0
+
+
+def _unknown(_call: Call, _result: int, ours: Array) -> Terms:
+    """Where the terms are not known, the largest element stands for them, up to 1."""
+    sizes = np.abs(_numbers(ours))
+    return min(float(sizes.max(initial=0, where=np.isfinite(sizes))), 1.0), 0.0
+
+
+# The other operators copy or scale single values.
+_TERMS = {
+    "ger": _ger,
+    "graph_softmax": _softmax,
+    "graph_softmax_backward": _softmax_backward,
+    "dynamic_scatter": _scatter,
+    "reduce_groups": _scatter,
+    "deformable_aggregation": _aggregation,
+    "deformable_aggregation_backward": _unknown,
+    "sparse_conv": _products,
+    "sparse_conv_backward": _products,
+    "sparse_max_pool_backward": _unknown,
+    "voxelize": _unknown,
+}
+
+
+def choose_tolerance(call: Call, name: str, ours: Array, rtol: float | None, atol: float | None) -> Tolerance:
+    """For the result of that name. Integers are exact, and a user who gives a tolerance gets no allowance beyond it."""
+    if ours.dtype not in _DEFAULTS:
         return Tolerance()
-    default = _DEFAULTS[dtype]
-    if rtol is None and atol is None and call.op in _ROUNDINGS and dtype in _ROUNDING:
-        return Tolerance(default, default, _ROUNDINGS[call.op](call.arguments) * _ROUNDING[dtype])
-    return Tolerance(default if rtol is None else rtol, default if atol is None else atol)
+    default = _DEFAULTS[ours.dtype]
+    relative = default if rtol is None else rtol
+    if atol is not None or call.op not in _TERMS:
+        return Tolerance(relative, _UNDERFLOW[ours.dtype] if atol is None else atol)
+    with np.errstate(all="ignore"):
+        size, rounding = _TERMS[call.op](call, call.result_names.index(name) if name in call.result_names else 0, ours)
+        by_terms = np.fmax(default * size, rounding) if rtol is None else default * np.minimum(size, 1)
+    # Terms that overflow excuse nothing.
+    return Tolerance(relative, _UNDERFLOW[ours.dtype], np.broadcast_to(np.nan_to_num(by_terms, posinf=0), ours.shape))
