@@ -52,6 +52,16 @@ def test_one_miss_among_many_fails_unless_a_share_is_allowed(tmp_path):
         assert not report(*words, option, too_little, status=1)["passed"]
 
 
+def test_a_run_of_wrong_rows_is_one_range(tmp_path):
+    values = np.arange(100, dtype=np.float32) % 30  # Row 30 is zero, whether or not it was dropped.
+    words = copying(tmp_path, values)
+    values[20:40] = values[99] = 0
+    words += dumped(tmp_path, out=values)
+    (result,) = report(*words, status=1)["results"]
+    assert result["wrong_rows"] == [{"first": [20], "last": [39]}, {"first": [99], "last": [99]}]
+    assert "[20] to [39], [99]\n" in lanewise(*words).stdout
+
+
 def test_nan_and_infinity_match_only_themselves(tmp_path):
     values = np.array([np.nan, np.inf, -np.inf, 1], np.float32)
     words = copying(tmp_path, values)

@@ -167,7 +167,9 @@ def test_any_scan_is_read_or_refused(folder, name, files, data):
         if name == "a.pcd":
             assert len(points) == int(re.findall(rb"(?i)POINTS\s+([0-9_]+)", content)[-1])
         else:
-            stored = np.load(folder / name) if name == "a.npy" else np.frombuffer(content, "<f4").reshape(len(points), -1)
+            stored = (
+                np.load(folder / name) if name == "a.npy" else np.frombuffer(content, "<f4").reshape(len(points), -1)
+            )
             np.testing.assert_array_equal(points, stored[:, :3])
 
 

@@ -62,6 +62,11 @@ def _print_report(report: dict[str, Any]) -> None:
     print(f"  largest relative error  {report['max_rel_error']:.3g}")
     print(f"  outside the tolerance   {report['mismatches']} of {report['elements']}", end=" ")
     print(f"({100 * report['mismatch_share']:.3g}%)")
+    if runs := [
+        f"{r['first']} to {r['last']}" if r["first"] != r["last"] else str(r["first"]) for r in report["wrong_rows"]
+    ]:
+        more = report["wrong_runs"] - len(runs)
+        print(f"  wrong rows              {', '.join(runs)}{f', and {more} more runs' if more else ''}")
     print(f"  NaN mismatches          {report['nan_mismatches']}\n")
     if report["worst"]:
         formats = {"position": "", "device": ".10g", "lanewise": ".10g", "error": ".3g", "allowed": ".3g"}
