@@ -77,7 +77,7 @@ def test_a_scan_is_known_by_its_bytes(tmp_path, name, save):
 def test_a_scan_in_map_coordinates_keeps_its_voxels(tmp_path, name):
     points = POINTS + np.array([691200, 5335040, 510])
     np.save(tmp_path / "a.npy", points)
-    PointCloud.from_points(points, "x y z".split(), [np.float64] * 3).save(tmp_path / "a.pcd")
+    PointCloud.from_points(points, ["x", "y", "z"], [np.float64] * 3).save(tmp_path / "a.pcd")
     result = report("bench", tmp_path / name, *ONCE, "--isa", lw.info()["isa"])
     assert (result["origin"], result["points_in_range"]) == ([691201, 5335041, 510], 3)
     assert result["rows"][-1]["work"].startswith("2 voxels, 4 pairs")

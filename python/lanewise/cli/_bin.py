@@ -1,5 +1,6 @@
 """Scans of float32 values with no header, as the data sets' .bin files are."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ _FAR, _MARKER = 1e9, 1e38
 def read_bin(path: Path, columns: int | None) -> Array:
     """The points as [points, columns]. Without `columns`, the values tell."""
     values, size = np.fromfile(path, "<f4"), path.stat().st_size
+    if re.fullmatch(rb"[\t\r\n -~]{64}", values[1:17].tobytes()):  # The first value may hold a byte-order mark.
+        raise BadInput(f"{path} is text, but a .bin holds float32 values")
     with np.errstate(invalid="ignore"):
         sample = np.nan_to_num(values[:_SAMPLE].astype(np.float64), posinf=0, neginf=0)
     # KITTI has 4, and nuScenes 5.

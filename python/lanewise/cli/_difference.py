@@ -51,7 +51,7 @@ def _position(index: int, shape: Shape) -> list[int]:
 
 
 def _runs(wrong: Array, telling: Array) -> Array:
-    """The first and last of each run of wrong rows. A row that should be zero looks right when dropped: it ends none."""
+    """Each run's first and last row. A row that should be zero looks right when dropped, so it ends no run."""
     rows = np.flatnonzero(wrong | telling)
     edges = np.flatnonzero(np.diff(wrong[rows], prepend=False, append=False))
     return rows[edges.reshape(-1, 2) - (0, 1)]

@@ -17,7 +17,6 @@ _STARTS = {
     "a PLY file": rb"ply\r?\n",
     "a LAS or LAZ file": rb"LASF",
     "a zip or .npz archive": rb"PK\x03\x04",
-    "text with no PCD header": rb"(\xef\xbb\xbf)?[\t\r\n -~]{64}",
 }
 
 
