@@ -43,10 +43,13 @@ def _find_columns(values: Array, usual: int) -> int:
     if len(values) < max(_COLUMNS):
         return usual
     traits = (values < 0, np.log10(1 + np.abs(values)) / 2, values == values.round())
-    contrast = {columns: sum(_rows(trait, columns).mean(axis=0).var() for trait in traits) for columns in _COLUMNS}
+    contrast: dict[int, float] = {
+        columns: sum(_rows(trait, columns).mean(axis=0).var() for trait in traits) for columns in _COLUMNS
+    }
     # By chance alone, each column adds about this much.
     chance = sum(trait.var() for trait in traits) / len(values)
     best = max(contrast.values())
     if best - contrast[usual] <= 40 * chance:
         return usual
-    return next(columns for columns in (usual, *_COLUMNS) if contrast[columns] >= 0.75 * best)
+    widths: list[int] = [usual, *_COLUMNS]
+    return next(columns for columns in widths if contrast[columns] >= 0.75 * best)

@@ -54,7 +54,7 @@ def _runs(wrong: Array, telling: Array) -> Array:
     """Each run's first and last row. A row that should be zero looks right when dropped, so it ends no run."""
     rows = np.flatnonzero(wrong | telling)
     edges = np.flatnonzero(np.diff(wrong[rows], prepend=False, append=False))
-    return rows[edges.reshape(-1, 2) - (0, 1)]
+    return rows.take(edges.reshape(-1, 2) - (0, 1))
 
 
 def measure(device: Array, ours: Array, tolerance: Tolerance) -> Difference:
@@ -63,7 +63,7 @@ def measure(device: Array, ours: Array, tolerance: Tolerance) -> Difference:
     shape, device, ours = ours.shape, device.ravel(), ours.ravel()
     by_terms = None if tolerance.by_terms is None else tolerance.by_terms.ravel()
     ranked: list[tuple[float, float, Element]] = []
-    wrong, nonzero = np.empty((2, ours.size), bool)
+    wrong, nonzero = flags = np.empty((2, ours.size), bool)
 
     for start in range(0, ours.size, _PIECE):
         piece = slice(start, start + _PIECE)
@@ -95,7 +95,7 @@ def measure(device: Array, ours: Array, tolerance: Tolerance) -> Difference:
     result.mismatches = int(np.count_nonzero(wrong))
     if result.mismatches:
         rows = shape[:-1] or shape
-        runs = _runs(*(flags.reshape(math.prod(rows), -1).any(axis=1) for flags in (wrong, nonzero)))
+        runs = _runs(*np.asarray(flags.reshape(2, math.prod(rows), -1).any(axis=2)))
         result.wrong_runs = len(runs)
         result.wrong_rows = [Run(_position(first, rows), _position(last, rows)) for first, last in runs[:_RUNS_SHOWN]]
     return result

@@ -18,12 +18,12 @@ def stepwise_aggregation(arguments: dict[str, Any]) -> Array:
     out = np.zeros((batch, anchors, features.shape[-1]), np.float16)
     for point, camera in np.ndindex(points, cameras):
         places = location[:, :, point, camera]
-        seen = ((places > 0) & (places < 1)).all(axis=-1).nonzero()
+        seen = np.nonzero(((places > 0) & (places < 1)).all(axis=-1))
         total = out[seen]
         for down, right, level in np.ndindex(2, 2, levels):
             height, width = shapes[camera, level]
-            position = places[seen] * np.float32([width, height]) - np.float32(0.5)
-            corner = np.floor(position) + np.float32([right, down])
+            position = places[seen] * np.array([width, height], np.float32) - np.float32(0.5)
+            corner = np.floor(position) + np.array([right, down], np.float32)
             share = (1 - np.abs(position - corner)).prod(axis=1).astype(np.float16)
             on_map = ((corner >= 0) & (corner < (width, height))).all(axis=1)
             x, y = corner[on_map].astype(np.int64).T
