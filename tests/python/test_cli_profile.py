@@ -39,6 +39,12 @@ def with_durations(*cells, delimiter=";"):
     return saved(rows, delimiter=delimiter)
 
 
+@pytest.mark.parametrize("tail", [bytes(4096), "检".encode()[:-1]], ids=["unwritten blocks", "half a character"])
+def test_the_rows_before_a_damaged_end_are_read(read, tail):
+    clean = with_durations("1.5", "2.5").replace(b"Types", "Types;检测器".encode())
+    assert facts(read(clean + tail))[0] == facts(read(clean))[0]
+
+
 def decimal_comma(cell):
     return cell.replace(".", ",")
 
@@ -140,8 +146,7 @@ def test_a_mark_that_only_the_delimiter_suggests_is_stated(read):
         ("", "empty"),
         ("x,y\n1,2\n", "no header"),
         (b"PK\x03\x04", "save the sheet as CSV"),
-        (bytes(100), "NUL bytes"),
-        (HEADER.encode("utf-16")[:-1], "utf-16 text is damaged"),
+        (bytes(100) + b"x", "NUL bytes"),
     ],
 )
 def test_a_refusal_names_the_cause(read, content, cause):

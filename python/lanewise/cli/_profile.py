@@ -80,6 +80,7 @@ def read_profile(path: Path, operators: Collection[str], decimal: str | None = N
     for magic, what in _NOT_TEXT.items():
         if data.startswith(magic):
             raise BadInput(f"{path}: this is {what}")
+    data = re.sub(rb"(\0\0){2,}\Z", b"", data)  # A crash can leave a file's last blocks unwritten.
     # The ASCII around them would drown the few words that tell GBK from Windows-1252. UTF-16 shows in its NUL bytes.
     telling = data if b"\0" in data else b" ".join(dict.fromkeys(re.findall(rb"[\x80-\xff][0-9@-\xff]*", data)))
     encoding = chardet.detect(
@@ -91,9 +92,7 @@ def read_profile(path: Path, operators: Collection[str], decimal: str | None = N
     collecting = gc.isenabled()
     gc.disable()
     try:
-        profile = _read(io.TextIOWrapper(io.BytesIO(data), encoding, newline="").readlines(), operators, decimal)
-    except UnicodeError:
-        raise BadInput(f"{path}: its {encoding} text is damaged or cut short") from None
+        profile = _read(io.StringIO(data.decode(encoding, "replace"), newline="").readlines(), operators, decimal)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
     finally:
