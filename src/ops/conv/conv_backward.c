@@ -1,6 +1,7 @@
 /* The gradient of the features is the forward product, read the other way. Those of the weights and the bias are long
  * sums. They are cut into segments whose ends depend on the sizes alone, and the segments' results are added in order.
  */
+#include "core/sums.h"
 #include "ops/conv/conv_product.h"
 #include "ops/conv/weights.h"
 
@@ -95,10 +96,9 @@ static lw_status plan_backward(lw_call *call, const lw_sparse_conv_backward_args
         plan_feature_gradient(call, plan);
     if (args->grad_weight)
         plan_weight_gradient(call, plan);
-    plan->segment_rows = segment_length(args->num_outputs);
-    plan->bias_partials =
-        lw_take(call, args->grad_bias ? lw_ceil_div(args->num_outputs, plan->segment_rows) * args->out_channels : 0,
-                sizeof(float));
+    plan->segment_rows = lw_piece_terms(args->num_outputs);
+    const int64_t segments = lw_min(lw_ceil_div(args->num_outputs, LW_MIN_PIECE), LW_MAX_PIECES);
+    plan->bias_partials = lw_take(call, args->grad_bias ? segments * args->out_channels : 0, sizeof(float));
     return LW_OK;
 }
 

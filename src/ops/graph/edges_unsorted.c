@@ -40,10 +40,10 @@ static void write_tile(const void *shared, int64_t tile, int32_t slot)
                 LW_EDGES_WRITE);
 }
 
-/* Whether some node has about a thousand edges or more, by a jittered sample that depends on the index alone. */
+/* Whether some node has about 500 edges or more, by a jittered sample that depends on the index alone. */
 static bool has_long_group(const unsorted *all)
 {
-    enum { SAMPLE_EVERY = 64, LONG_SAMPLES = 16 };
+    enum { SAMPLE_EVERY = 64, LONG_SAMPLES = 8 };
     uint8_t *samples = (uint8_t *)all->plan->node_sums;
     memset(samples, 0, (size_t)all->num_ids);
     for (int64_t e = 0; e + SAMPLE_EVERY <= all->plan->num_edges; e += SAMPLE_EVERY) {

@@ -10,20 +10,20 @@ static lw_status plan_aggregation(lw_call *call, const lw_deformable_aggregation
     lw_sampler *sampler = &plan->sampler;
     LW_TRY(lw_read_args(call, user, &sampler->args, sizeof sampler->args));
     LW_TRY(lw_plan_sampler(call, sampler));
-    plan->sums = lw_take_scratch(call, sampler->slots, sampler->args.channels * 4);
+    plan->sums = lw_take_scratch(call, sampler->slots, lw_sums_room(sampler->args.channels));
     return LW_OK;
 }
 
 typedef struct anchor_sums {
     const lw_sampler *sampler;
-    float *sums;
+    lw_sums sums;
 } anchor_sums;
 
 static void add_run(void *state, const lw_sample_run *run)
 {
-    const anchor_sums *anchor = state;
+    anchor_sums *anchor = state;
     const lw_deformable_aggregation_args *args = &anchor->sampler->args;
-    anchor->sampler->kernels->aggregate(anchor->sums, run->samples, run->count, args->groups,
+    anchor->sampler->kernels->aggregate(lw_sums_for(&anchor->sums, run->count), run->samples, run->count, args->groups,
                                         args->channels / args->groups);
 }
 
@@ -31,11 +31,11 @@ static void aggregate_anchor(const void *shared, int64_t anchor, int32_t slot)
 {
     const aggregation_plan *plan = shared;
     const lw_deformable_aggregation_args *args = &plan->sampler.args;
-    anchor_sums state = {&plan->sampler, lw_scratch_of(plan->sums, slot)};
-    memset(state.sums, 0, (size_t)args->channels * sizeof(float));
+    const int64_t samples = plan->sampler.views * args->levels;
+    anchor_sums state = {&plan->sampler, lw_open_sums(lw_scratch_of(plan->sums, slot), args->channels, samples)};
     lw_walk_samples(&plan->sampler, anchor, slot, add_run, &state);
-    plan->sampler.kernels->from_float(lw_at(args->out, anchor * args->channels, args->dtype), state.sums,
-                                      args->channels);
+    plan->sampler.kernels->from_float(lw_at(args->out, anchor * args->channels, args->dtype),
+                                      lw_close_sums(&state.sums), args->channels);
 }
 
 lw_status lw_deformable_aggregation_workspace_size(const lw_context *context,

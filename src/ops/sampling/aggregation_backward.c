@@ -6,7 +6,7 @@
 typedef struct backward_plan {
     lw_deformable_aggregation_backward_args args;
     lw_sampler sampler;
-    lw_scratch row, grad_location, grad_weights; /* fp32: [channels], [views, 2] and [groups] */
+    lw_scratch row, grad_location, grad_weights; /* fp32: a row or its sums, [views, 2] and [groups] */
     int32_t slots;
 
     /* One batch item at a time. */
@@ -48,7 +48,7 @@ static lw_status plan_backward(lw_call *call, const lw_deformable_aggregation_ba
         return LW_OK;
 
     plan->slots = lw_slots(call, lw_ceil_div(args->pixels, TILE_PIXELS), args->pixels * args->channels * 8);
-    plan->row = lw_take_scratch(call, (int32_t)lw_max(plan->slots, sampler->slots), args->channels * 4);
+    plan->row = lw_take_scratch(call, (int32_t)lw_max(plan->slots, sampler->slots), lw_sums_room(args->channels));
     plan->grad_location = lw_take_scratch(call, sampler->slots, args->anchors ? lw_mul(sampler->views, 8) : 0);
     plan->grad_weights = lw_take_scratch(call, sampler->slots, args->groups * 4);
     if (args->grad_features) {
@@ -160,7 +160,6 @@ static void sum_pixels(const void *shared, int64_t tile, int32_t slot)
         args->channels / args->groups,
         args->weights_dtype == LW_FLOAT32,
     };
-    float *sums = lw_scratch_of(plan->row, slot);
     const int32_t *starts = plan->starts;
     const int64_t end = lw_min((tile + 1) * TILE_PIXELS, args->pixels);
     for (int64_t pixel = tile * TILE_PIXELS, next; pixel < end; pixel = next) {
@@ -171,10 +170,12 @@ static void sum_pixels(const void *shared, int64_t tile, int32_t slot)
             memset(to, 0, (size_t)((next - pixel) * args->channels * lw_dtype_bytes(args->dtype)));
             continue;
         }
-        memset(sums, 0, (size_t)args->channels * sizeof *sums);
-        plan->sampler.kernels->pixel_gradient(sums, &job, plan->visits + starts[pixel],
-                                              starts[pixel + 1] - starts[pixel]);
-        plan->sampler.kernels->from_float(to, sums, args->channels);
+        lw_sums sums = lw_open_sums(lw_scratch_of(plan->row, slot), args->channels, starts[pixel + 1] - starts[pixel]);
+        for (int64_t first = starts[pixel]; first < starts[pixel + 1]; first += sums.piece_terms) {
+            const int64_t count = lw_min(sums.piece_terms, starts[pixel + 1] - first);
+            plan->sampler.kernels->pixel_gradient(lw_sums_for(&sums, count), &job, plan->visits + first, count);
+        }
+        plan->sampler.kernels->from_float(to, lw_close_sums(&sums), args->channels);
         next++;
     }
 }

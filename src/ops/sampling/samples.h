@@ -4,6 +4,7 @@
 #define LW_OPS_SAMPLING_SAMPLES_H
 
 #include "core/driver.h"
+#include "core/sums.h"
 #include "lanewise/aggregation.h"
 #include "ops/sampling/table.h"
 

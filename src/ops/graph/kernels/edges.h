@@ -84,7 +84,7 @@ LW_INLINE int64_t reduce_terms(const edge_pass *pass, float *table, bool is_max)
     return group + 1;
 }
 
-/* A long sum would lose its small terms, so what each addition rounds away is summed beside it. */
+/* A long sum would lose its small terms, so what each addition rounds away is carried into the next. */
 LW_INLINE void sum_with_carries(const edge_pass *pass)
 {
     const span s = pass->s;
@@ -93,10 +93,11 @@ LW_INLINE void sum_with_carries(const edge_pass *pass)
         float *sums = table_row(pass, pass->job.sums, e, &group),
               *carries = table_row(pass, pass->job.carries, e, &group);
         FOR_EACH_VEC(v, s) {
-            const vec term = span_load_f32(term_row(pass, e), s, v), before = span_load_f32(sums, s, v);
-            const vec after = vec_add(before, term), lost = vec_sub(term, vec_sub(after, before));
+            const vec term = vec_add(span_load_f32(term_row(pass, e), s, v), span_load_f32(carries, s, v));
+            const vec before = span_load_f32(sums, s, v), after = vec_add(before, term);
+            const vec_mask finite = vec_equal(vec_sub(after, after), vec_zero());
             span_store_f32(sums, s, v, after);
-            span_store_f32(carries, s, v, vec_add(span_load_f32(carries, s, v), lost));
+            span_store_f32(carries, s, v, vec_select(finite, vec_sub(term, vec_sub(after, before)), vec_zero()));
         }
     }
 }
@@ -118,20 +119,6 @@ LW_INLINE void clear_tables(const lw_edge_job *job)
         memset(job->carries, 0, (size_t)lanes * sizeof(float));
     for (int64_t i = 0; job->maxima && i < lanes; i += VEC_LANES)
         vec_store(job->maxima + i, vec_set(-__builtin_inff()), (int)lw_min(lanes - i, VEC_LANES));
-}
-
-LW_INLINE void close_sums(float *sums, const float *carries, int64_t lanes, bool invert)
-{
-    for (int64_t i = 0; i < lanes; i += VEC_LANES) {
-        const int left = (int)lw_min(lanes - i, VEC_LANES);
-        vec sum = vec_load(sums + i, left);
-        if (carries) {
-            /* An infinite sum has NaN for its carry. */
-            const vec carry = vec_load(carries + i, left);
-            sum = vec_select(vec_equal(carry, carry), vec_add(sum, carry), sum);
-        }
-        vec_store(sums + i, invert ? vec_div(vec_set(1), sum) : sum, left);
-    }
 }
 
 /* FOR_EACH_SPAN for heads. One head is common enough for a copy of its own, and since a run stays in the cache, blocks

@@ -92,6 +92,14 @@ LW_NOINLINE void exp_terms(float *terms, int64_t lanes)
     }
 }
 
+LW_INLINE void invert_sums(float *sums, int64_t lanes)
+{
+    for (int64_t i = 0; i < lanes; i += VEC_LANES) {
+        const int left = (int)lw_min(lanes - i, VEC_LANES);
+        vec_store(sums + i, vec_div(vec_set(1), vec_load(sums + i, left)), left);
+    }
+}
+
 LW_INLINE void write_quotients(const edge_pass *pass)
 {
     const span s = pass->s;
@@ -115,7 +123,7 @@ LW_INLINE void whole_groups(const lw_edge_job *job, span s)
         subtract_maxima(&pass);
         exp_terms(job->terms, lanes);
     }
-    close_sums(job->sums, NULL, reduce_terms(&pass, job->sums, false) * s.lanes, true);
+    invert_sums(job->sums, reduce_terms(&pass, job->sums, false) * s.lanes);
     write_quotients(&pass);
 }
 
@@ -151,7 +159,7 @@ bool KERNEL(softmax)(const lw_edge_job *job, lw_edge_step step)
     else if (step == LW_EDGES_CLEAR)
         clear_tables(job);
     else if (step == LW_EDGES_CLOSE)
-        close_sums(job->sums, job->carries, job->count * job->heads, true);
+        invert_sums(job->sums, job->count * job->heads);
     else
         FOR_EACH_HEAD_SPAN(job->heads, one_step, job, step, &done);
     return done;

@@ -56,7 +56,5 @@ bool KERNEL(softmax_backward)(const lw_edge_job *job, lw_edge_step step)
         clear_tables(job);
     else if (step != LW_EDGES_CLOSE)
         FOR_EACH_HEAD_SPAN(job->heads, one_step, job, step);
-    else if (job->carries)
-        close_sums(job->sums, job->carries, job->count * job->heads, false);
     return true;
 }

@@ -1,13 +1,12 @@
 /* Reduces groups of rows. One span of a group's result stays in registers while its rows go by. The rows are scattered
  * over memory, so they are prefetched from the member list, across the ends of groups. The mask takes a second look at
  * the rows, which are in the cache by then. */
+#include "core/sums.h"
 #include "ops/rows/table.h"
 #include "vector/template.h"
 
 enum {
     LOOKAHEAD_ROWS = 8,
-    /* A longer sum is split into pieces of this many rows, or its rounding errors would pile up. */
-    PIECE_ROWS = 512,
 };
 
 LW_INLINE const elem *member(const lw_reduce_job *job, int64_t i)
@@ -54,11 +53,12 @@ LW_INLINE void reduce_rows(const lw_reduce_job *job, bool is_max, int64_t begin,
 LW_INLINE void reduce_span(const lw_reduce_job *job, bool is_max, int64_t g, span s)
 {
     const int64_t begin = job->groups.starts[g], end = lw_group_end(&job->groups, g);
+    const int64_t piece_rows = lw_piece_terms(end - begin);
     vec result[REPEAT_VECS];
-    reduce_rows(job, is_max, begin, is_max ? end : lw_min(begin + PIECE_ROWS, end), result, s);
-    for (int64_t first = begin + PIECE_ROWS; !is_max && first < end; first += PIECE_ROWS) {
+    reduce_rows(job, is_max, begin, is_max ? end : lw_min(begin + piece_rows, end), result, s);
+    for (int64_t first = begin + piece_rows; !is_max && first < end; first += piece_rows) {
         vec piece[REPEAT_VECS];
-        reduce_rows(job, false, first, lw_min(first + PIECE_ROWS, end), piece, s);
+        reduce_rows(job, false, first, lw_min(first + piece_rows, end), piece, s);
         FOR_EACH_VEC(v, s)
             result[v] = vec_add(result[v], piece[v]);
     }

@@ -1,8 +1,11 @@
 /* The gradients of deformable aggregation, as two gathers. Seen from a sample, the gradients of its weights and its
  * location both follow from the dot products of the anchor's gradient with its four corners. Seen from a pixel, its
  * gradient is a weighted sum of the gradients of the anchors that sampled it. */
+#include "core/sums.h"
 #include "ops/sampling/table.h"
 #include "vector/template.h"
+
+enum { PIECE_LANES = LW_MIN_PIECE * VEC_LANES };
 
 LW_INLINE void dot_span(vec dots[4], const float *grad, const lw_sample *sample, const lw_sample *next, int64_t first,
                         span s)
@@ -23,11 +26,15 @@ void KERNEL(sample_gradient)(float *grad_weights, float corner_dots[4], const fl
     const lw_sample sample = samples[0], next = samples[1];
     vec weighted[4] = {vec_zero(), vec_zero(), vec_zero(), vec_zero()};
     for (int64_t g = 0; g < groups; g++) {
-        vec dots[4] = {vec_zero(), vec_zero(), vec_zero(), vec_zero()}, value = vec_zero();
-        FOR_EACH_SPAN(group_channels, dot_span, dots, grad, &sample, &next, g * group_channels);
-        FOR_UNROLLED(k, 4) {
-            value = vec_fma(vec_set(sample.shares[k]), dots[k], value);
-            weighted[k] = vec_fma(vec_set(sample.weights[g]), dots[k], weighted[k]);
+        vec value = vec_zero();
+        for (int64_t first = 0; first < group_channels; first += PIECE_LANES) {
+            vec dots[4] = {vec_zero(), vec_zero(), vec_zero(), vec_zero()};
+            FOR_EACH_SPAN(lw_min(PIECE_LANES, group_channels - first), dot_span, dots, grad, &sample, &next,
+                          g * group_channels + first);
+            FOR_UNROLLED(k, 4) {
+                value = vec_fma(vec_set(sample.shares[k]), dots[k], value);
+                weighted[k] = vec_fma(vec_set(sample.weights[g]), dots[k], weighted[k]);
+            }
         }
         grad_weights[g] = vec_sum(value);
     }
