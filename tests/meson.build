@@ -71,7 +71,7 @@ lanewise_tests = executable(
   'lanewise-tests',
   lanewise_openmp_dep.found() ? files('test_openmp.c') : [],
   link_whole: test_cases,
-  dependencies: [test_deps, lanewise_dep, lanewise_openmp_dep],
+  dependencies: [test_deps, lanewise_dep, lanewise_openmp_dep, openmp_dep],
 )
 test('lanewise-tests', lanewise_tests, timeout: 900)
 

@@ -2,6 +2,7 @@
 
 #include <lanewise/openmp.h>
 
+#include <fenv.h>
 #include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -26,6 +27,8 @@ static bool outer_product_is_right(const lw_context *context)
 
 static void sized_from_the_affinity_mask(void)
 {
+    if (getenv("OMP_NUM_THREADS") || getenv("OMP_PROC_BIND") || getenv("OMP_PLACES"))
+        skip_because("the environment sets OpenMP's threads");
     cpu_set_t all, one;
     assert_int_equal(sched_getaffinity(0, sizeof all, &all), 0);
     int first = 0;
@@ -42,6 +45,54 @@ static void sized_from_the_affinity_mask(void)
         assert_int_equal(lw_context_isa(context), LW_ISA_GENERIC);
         lw_context_destroy(context);
     }
+}
+
+/* How many threads of a team flush subnormals. */
+static int flushing_threads(void)
+{
+    int count = 0;
+#pragma omp parallel num_threads(2) reduction(+ : count)
+    {
+        volatile float tiny = 1e-20F;
+        count += tiny * tiny == 0;
+    }
+    return count;
+}
+
+static void flush_subnormals(void)
+{
+#ifdef __x86_64__
+    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
+#else
+    __asm__ volatile("msr fpcr, %0" : : "r"(UINT64_C(1) << 24));
+#endif
+}
+
+static void tasks_run_in_their_callers_mode(void)
+{
+    static float tiny[SIDE], out[SIDE * SIDE];
+    for (int i = 0; i < SIDE; i++)
+        tiny[i] = 1e-20F;
+    const lw_ger_args args = {
+        .size = sizeof args, .rows = SIDE, .cols = SIDE, .alpha = 1, .x = tiny, .y = tiny, .out = out};
+    lw_context *context = NULL;
+    assert_int_equal(lw_openmp_context_create(LW_ISA_BEST, 2, &context), LW_OK);
+    assert_int_equal(flushing_threads(), 0);
+
+    int64_t subnormals = 0;
+    fenv_t usual;
+    (void)fegetenv(&usual);
+    for (int repeat = 0; repeat < 20; repeat++) {
+        flush_subnormals();
+        const lw_status status = lw_ger(context, &args);
+        (void)fesetenv(&usual);
+        assert_int_equal(status, LW_OK);
+        for (size_t i = 0; i < COUNT(out); i++)
+            subnormals += out[i] != 0;
+    }
+    assert_int_equal(subnormals, 0);
+    assert_int_equal(flushing_threads(), 0);
+    lw_context_destroy(context);
 }
 
 static void fork_after_threaded_work(void)
@@ -78,6 +129,7 @@ static void refusals(void)
 
 const test_case openmp_tests[] = {
     TEST(sized_from_the_affinity_mask),
+    TEST(tasks_run_in_their_callers_mode),
     TEST(fork_after_threaded_work),
     TEST(refusals),
     {0},

@@ -34,7 +34,8 @@ def _load() -> ctypes.CDLL:
     library = ctypes.CDLL(str(path))
     for name in ("lw_version", "lw_last_error", "lw_isa_name", "lw_isa_warning", "lw_feature_name"):
         getattr(library, name).restype = c_char_p
-    library.lw_context_isa.argtypes = library.lw_context_features.argtypes = [c_void_p]
+    for name in ("lw_context_isa", "lw_context_features", "lw_context_threads"):
+        getattr(library, name).argtypes = [c_void_p]
     library.lw_context_features.restype = c_uint64
     library.lw_feature_name.argtypes = [c_uint64]
     library.lw_isa_available.argtypes = library.lw_isa_name.argtypes = [c_int32]

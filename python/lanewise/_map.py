@@ -196,12 +196,12 @@ def conv_map(
     _library.check(lib.lw_conv_map_size(_build.reference(members), byref(size)))
 
     # Building needs room for the worst case. Only the part that holds the map is kept.
-    room = local.map_room
     try:
-        room.reserve(size.value)
-        _build(indices=indices, map=room.buffer, **members)
-        buffer = empty((ConvMap._adopt(room.buffer)._info.map_bytes,), UINT8)
-        buffer[:] = room.buffer[: len(buffer)]
+        local.map_room.reserve(size.value)
+        room = local.map_room.buffer
+        _build(indices=indices, map=room, **members)
+        buffer = empty((ConvMap._adopt(room)._info.map_bytes,), UINT8)
+        buffer[:] = room[: len(buffer)]
     finally:
-        room.trim()
+        local.trim()
     return ConvMap._adopt(buffer)

@@ -115,9 +115,11 @@ class Operator:
             args.workspace, args.workspace_bytes = workspace.address, workspace.bytes
             status = self._run(context, reference)
             if status == ERROR_WORKSPACE:
-                workspace.reserve(self._workspace_bytes(context, reference))
-                args.workspace, args.workspace_bytes = workspace.address, workspace.bytes
-                status = self._run(context, reference)
-                workspace.trim()
+                try:
+                    workspace.reserve(self._workspace_bytes(context, reference))
+                    args.workspace, args.workspace_bytes = workspace.address, workspace.bytes
+                    status = self._run(context, reference)
+                finally:
+                    local.trim()
         if status:
             check(status, self._python_name)

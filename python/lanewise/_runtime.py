@@ -34,7 +34,7 @@ class _Override(threading.local):
     threads: int | None = None
 
 
-def _default_threads() -> int:
+def _threads_from_environment() -> int:
     text = os.environ.get("LANEWISE_NUM_THREADS", "").strip()
     if text.isdecimal() and len(text) < 10 and 1 <= int(text) <= MAX_THREADS:
         return int(text)
@@ -42,12 +42,12 @@ def _default_threads() -> int:
         warnings.warn(
             f"LANEWISE_NUM_THREADS is {text!r}, not a count from 1 to {MAX_THREADS}; ignoring it", stacklevel=2
         )
-    return min(len(os.sched_getaffinity(0)), MAX_THREADS)
+    return 0
 
 
 _override = _Override()
 _isa = 0
-_threads = _default_threads()
+_threads = _threads_from_environment()  # 0: as many as OpenMP would use
 
 if _warning := lib.lw_isa_warning():
     warnings.warn(_warning.decode(errors="replace"), stacklevel=2)
@@ -57,7 +57,7 @@ if _warning := lib.lw_isa_warning():
 def _context(isa: int, threads: int) -> c_void_p:
     """Contexts are a few bytes each and are never freed, so no call can lose its own."""
     result = c_void_p()
-    pool = _openmp.pool() if threads > 1 else None
+    pool = _openmp.pool() if threads != 1 else None
     if pool:
         check(pool.lw_openmp_context_create(isa, threads, byref(result)))
     else:
@@ -93,15 +93,15 @@ def info() -> Info:
         "isa": _ISAS[lib.lw_context_isa(_context(_isa, 1))],
         "available_isas": [name for isa, name in enumerate(_ISAS) if isa and lib.lw_isa_available(isa)],
         "features": [lib.lw_feature_name(1 << bit).decode() for bit in range(64) if features >> bit & 1],
-        "threads": _threads,
+        "threads": _threads or lib.lw_context_threads(_context(_isa, 0)),
     }
 
 
 def set_num_threads(n: int) -> None:
     """Sets the most threads that a NumPy call uses. Results do not depend on it.
 
-    The default is LANEWISE_NUM_THREADS, or else the CPUs that this process may use. `lanewise.torch` follows
-    `torch.get_num_threads()` instead.
+    The default is LANEWISE_NUM_THREADS, OMP_NUM_THREADS, or else the CPUs that this process may use. `lanewise.torch`
+    follows `torch.get_num_threads()` instead.
     """
     global _threads
     n = Checks("set_num_threads").integer("n", n, 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ._arrays import Array, address
 
-# A larger workspace is given back after its call.
+# What a thread may keep in all.
 _MAX_KEPT_BYTES = 256 << 20
 
 
@@ -26,15 +26,15 @@ class Scratch:
             self.buffer = np.empty(size, np.uint8)
             self.address, self.bytes = address(self.buffer), size
 
-    def trim(self) -> None:
-        if self.bytes > _MAX_KEPT_BYTES:
-            self.release()
-
 
 class _Buffers(threading.local):
     def __init__(self) -> None:
         self.workspace = Scratch()
         self.map_room = Scratch()
+
+    def trim(self) -> None:
+        while self.workspace.bytes + self.map_room.bytes > _MAX_KEPT_BYTES:
+            max(self.workspace, self.map_room, key=lambda scratch: scratch.bytes).release()
 
 
 local = _Buffers()

@@ -1,5 +1,6 @@
 #include "core/tiles.h"
 
+#include <fenv.h>
 #include <stdatomic.h>
 
 /* Waking a thread costs some microseconds; reading this much takes about twenty. */
@@ -15,20 +16,26 @@ typedef struct tile_queue {
     int64_t tiles;
     lw_tile_fn *run;
     const void *job;
+    fenv_t mode; /* the caller's rounding, and whether it flushes subnormals */
 } tile_queue;
 
 /* Scratch belongs to the task, not to the thread, because some hosts' pools give no worker id. */
 static void drain(void *data, size_t slot)
 {
     tile_queue *queue = data;
+    fenv_t own;
+    (void)fegetenv(&own);
+    (void)fesetenv(&queue->mode);
     for (int64_t tile; (tile = atomic_fetch_add_explicit(&queue->next, 1, memory_order_relaxed)) < queue->tiles;)
         queue->run(queue->job, tile, (int32_t)slot);
+    (void)fesetenv(&own);
 }
 
 void lw_run_tiles(const lw_call *call, int32_t slots, int64_t tiles, lw_tile_fn *run, const void *job)
 {
     if (slots > 1 && tiles > 1) {
         tile_queue queue = {.tiles = tiles, .run = run, .job = job};
+        (void)fegetenv(&queue.mode);
         call->context->parallel_for(call->context->pool, drain, &queue, (size_t)lw_min(slots, tiles));
         return;
     }

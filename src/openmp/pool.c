@@ -1,7 +1,7 @@
 #include "lanewise/openmp.h"
 
+#include <omp.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -52,16 +52,17 @@ static void parallel_for(void *pool, lw_task_fn task, void *data, size_t count)
         task(data, i);
 }
 
-static int32_t usable_cpus(void)
+/* OpenMP's own default dates from its start, and the process may have narrowed its affinity since. */
+static int32_t default_threads(void)
 {
-    cpu_set_t cpus[LW_MAX_THREADS / CPU_SETSIZE];
-    return sched_getaffinity(0, sizeof cpus, cpus) == 0 ? CPU_COUNT_S(sizeof cpus, cpus) : 1;
+    const int wanted = omp_get_max_threads(), most = getenv("OMP_NUM_THREADS") ? LW_MAX_THREADS : omp_get_num_procs();
+    return wanted < most ? wanted : most;
 }
 
 lw_status lw_openmp_context_create(lw_isa isa, int32_t threads, lw_context **context)
 {
     if (!threads)
-        threads = usable_cpus();
+        threads = default_threads();
     const lw_context_args args = {.size = sizeof args,
                                   .isa = isa,
                                   .threads = threads,

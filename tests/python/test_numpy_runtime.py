@@ -14,7 +14,9 @@ import pytest
 from numpy_cases import CASES, assert_same, make
 
 import lanewise as lw
-from lanewise import _conv, _runtime, _workspace
+from lanewise import _conv, _runtime, _scatter, _workspace
+
+SETTINGS = "LANEWISE_ISA", "LANEWISE_NUM_THREADS", "OMP_NUM_THREADS"
 
 # Each script gets work(), which is large enough to be split, and returns how many threads it started.
 PRELUDE = """
@@ -37,7 +39,7 @@ def work_in_a_child():
 
 def python(script, **variables):
     """What a new interpreter prints, and its warnings."""
-    inherited = {key: value for key, value in os.environ.items() if key not in ("LANEWISE_ISA", "LANEWISE_NUM_THREADS")}
+    inherited = {key: value for key, value in os.environ.items() if key not in SETTINGS}
     done = subprocess.run(
         [sys.executable, "-c", PRELUDE + script], env=inherited | variables, capture_output=True, text=True, timeout=120
     )
@@ -60,6 +62,13 @@ def graph():
 def test_the_environment_sets_the_threads(threads):
     output, _ = python("import lanewise as lw; print(lw.info()['threads'], work())", LANEWISE_NUM_THREADS=str(threads))
     assert output == f"{threads} {threads - 1}"
+
+
+def test_threads_otherwise_follow_openmp():
+    script = "import ctypes; ctypes.CDLL('libgomp.so.1'); import lanewise as lw; print(lw.info()['threads'], work())"
+    assert python(script, OMP_NUM_THREADS="3")[0] == "3 2"
+    assert python(script, OMP_NUM_THREADS="1")[0] == "1 0"
+    assert python(script, OMP_PROC_BIND="true")[0] == python(script)[0]
 
 
 def test_set_num_threads_overrides_the_environment():
@@ -183,3 +192,29 @@ def test_a_huge_workspace_is_given_back(graph, monkeypatch):
     result, kept = in_a_new_thread(lambda: (lw.graph_softmax(*graph), _workspace.local.workspace.bytes))
     assert kept == 0
     np.testing.assert_array_equal(result, lw.graph_softmax(*graph))
+
+
+def test_an_interrupted_call_gives_it_back_too(graph, monkeypatch):
+    def interrupted(*arguments):
+        if status := run(*arguments):
+            return status
+        raise KeyboardInterrupt
+
+    def kept():
+        with pytest.raises(KeyboardInterrupt):
+            lw.group_points(graph[1][:, None])
+        return _workspace.local.workspace.bytes
+
+    run = _scatter._group._run
+    monkeypatch.setattr(_scatter._group, "_run", interrupted)
+    monkeypatch.setattr(_workspace, "_MAX_KEPT_BYTES", 1000)
+    assert in_a_new_thread(kept) == 0
+
+
+def test_the_limit_is_on_all_that_a_thread_keeps(monkeypatch):
+    def kept():
+        assert lw.conv_map(np.arange(9000)[:, None] * [0, 1], [9000], 3).num_outputs == 8998
+        return _workspace.local.workspace.bytes, _workspace.local.map_room.bytes
+
+    monkeypatch.setattr(_workspace, "_MAX_KEPT_BYTES", limit := max(in_a_new_thread(kept)))
+    assert 0 < sum(in_a_new_thread(kept)) <= limit
