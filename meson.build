@@ -9,7 +9,6 @@ project(
 cc = meson.get_compiler('c')
 pkgconfig = import('pkgconfig')
 
-# Results may not depend on where the compiler chooses to fuse a multiplication and an addition.
 add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', language: 'c')
 add_project_arguments(
   cc.get_supported_arguments(
@@ -17,6 +16,12 @@ add_project_arguments(
   ),
   language: 'c',
 )
+
+# Results may not depend on where the compiler chooses to fuse or reorder arithmetic, nor on a parent's -ffast-math.
+# These go into each target's own arguments, which come after a user's. At link time that flag, or -Ofast, would also
+# make the library switch subnormals off in its host.
+exact_args = cc.get_supported_arguments('-fno-fast-math', '-fno-unsafe-math-optimizations', '-ffp-contract=off')
+exact_link_args = exact_args + ['-O2']
 
 m_dep = cc.find_library('m')
 openmp_dep = dependency('openmp', required: get_option('openmp'))

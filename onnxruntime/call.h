@@ -5,7 +5,7 @@
 #include "tensor.h"
 
 /* Voxelize takes the most: three outputs and a workspace. */
-enum { MAX_SCRATCH = 4 };
+enum { MAX_SCRATCH = 5 };
 
 struct call {
     const char *op;

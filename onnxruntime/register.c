@@ -55,6 +55,28 @@ static OrtStatus *start(const OrtApi *api)
     return status;
 }
 
+/* The runtime refuses a session that has one domain twice, and does not list those of its options. So a session is
+ * tried on a copy of them, with no model: it fails either way, but on the domains first. */
+static bool is_taken(const OrtSessionOptions *options, OrtCustomOpDomain *domain)
+{
+    OrtEnv *env = NULL;
+    OrtSessionOptions *copy = NULL;
+    OrtSession *session = NULL;
+    OrtStatus *status = ort->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "lanewise", &env);
+    status = status ? status : ort->CloneSessionOptions(options, &copy);
+    status = status ? status : ort->SetIntraOpNumThreads(copy, 1);
+    status = status ? status : ort->SetSessionLogSeverityLevel(copy, ORT_LOGGING_LEVEL_FATAL);
+    status = status ? status : ort->AddCustomOpDomain(copy, domain);
+    status = status ? status : ort->CreateSessionFromArray(env, "?", 1, copy, &session);
+    const bool taken = status && strstr(ort->GetErrorMessage(status), "Domain already set");
+    ort->ReleaseStatus(status);
+    ort->ReleaseSession(session);
+    ort->ReleaseSessionOptions(copy);
+    if (env)
+        ort->ReleaseEnv(env);
+    return taken;
+}
+
 LW_API OrtStatus *RegisterCustomOps(OrtSessionOptions *options, const OrtApiBase *base);
 
 OrtStatus *RegisterCustomOps(OrtSessionOptions *options, const OrtApiBase *base)
@@ -70,6 +92,9 @@ OrtStatus *RegisterCustomOps(OrtSessionOptions *options, const OrtApiBase *base)
     TRY(status);
     if (api != ort)
         return api->CreateStatus(ORT_FAIL, "lanewise: another copy of ONNX Runtime in this process uses the library");
-    TRY(ort->AddCustomOpDomain(options, own_domain));
-    return ort->AddCustomOpDomain(options, sparse4d_domain);
+    int unwanted = 0;
+    TRY(ort->HasSessionConfigEntry(options, "lanewise.own_domain_only", &unwanted));
+    if (!unwanted && !is_taken(options, sparse4d_domain))
+        TRY(ort->AddCustomOpDomain(options, sparse4d_domain));
+    return ort->AddCustomOpDomain(options, own_domain);
 }

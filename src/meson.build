@@ -54,7 +54,7 @@ internal = {'gnu_symbol_visibility': 'hidden', 'pic': true}
 kernel_options = get_option('optimization') == '3' ? ['optimization=2'] : []
 
 # On AArch64, GCC's early scheduler moves a tile's loads up until its sums spill.
-kernel_args = cc.get_id() == 'gcc' ? ['-fno-schedule-insns'] : []
+kernel_args = exact_args + (cc.get_id() == 'gcc' ? ['-fno-schedule-insns'] : [])
 
 known_isas = []
 foreach row : isa_table
@@ -104,7 +104,7 @@ config.set('LW_BUILT_ISAS(X, ...)', ', '.join(built_isas))
 config.set('LW_BUILT_FEATURES', ', '.join(built_features))
 configure_file(output: 'config.h', configuration: config)
 
-drivers = static_library('drivers', driver_sources, include_directories: src_include, kwargs: internal)
+drivers = static_library('drivers', driver_sources, c_args: exact_args, include_directories: src_include, kwargs: internal)
 
 objects = [drivers.extract_all_objects(recursive: false)]
 foreach isa, libs : kernel_libs
@@ -120,7 +120,7 @@ lanewise = both_libraries(
   objects: objects,
   include_directories: src_include,
   dependencies: system_deps + cpu_features_dep,
-  link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'lanewise.map', '-Wl,-Bsymbolic-functions'],
+  link_args: exact_link_args + ['-Wl,--version-script=' + meson.current_source_dir() / 'lanewise.map', '-Wl,-Bsymbolic-functions'],
   link_depends: 'lanewise.map',
   kwargs: public,
 )
@@ -134,7 +134,7 @@ if openmp_dep.found()
     'lanewise-openmp', 'openmp/pool.c',
     dependencies: [lanewise_dep, openmp_dep] + system_deps,
     # Unloading this library would unload OpenMP's runtime too, under its idle threads.
-    link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'openmp/lanewise-openmp.map', '-Wl,-z,nodelete'],
+    link_args: exact_link_args + ['-Wl,--version-script=' + meson.current_source_dir() / 'openmp/lanewise-openmp.map', '-Wl,-z,nodelete'],
     link_depends: 'openmp/lanewise-openmp.map',
     install_rpath: '$ORIGIN',
     kwargs: public,

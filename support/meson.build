@@ -19,7 +19,7 @@ reference_lib = static_library(
   'reference/sites.c',
   'reference/softmax.c',
   'reference/voxelize.c',
-  c_args: without_fuzzer_coverage,
+  c_args: exact_args + without_fuzzer_coverage,
   kwargs: support,
 )
 reference_dep = declare_dependency(link_with: reference_lib, include_directories: support_include, dependencies: m_dep)
@@ -51,7 +51,7 @@ jobs_lib = static_library(
   'jobs/scatter.c',
   'jobs/softmax.c',
   'support.c',
-  c_args: lanewise_openmp_dep.found() ? ['-DHAVE_LANEWISE_OPENMP'] : [],
+  c_args: exact_args + (lanewise_openmp_dep.found() ? ['-DHAVE_LANEWISE_OPENMP'] : []),
   link_with: plain_lib,
   dependencies: jobs_deps,
   kwargs: support,

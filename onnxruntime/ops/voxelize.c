@@ -3,6 +3,9 @@
 enum { VOXELS, COORS, COUNTS };
 enum { VOXEL_SIZE, POINT_RANGE, MAX_POINTS, MAX_VOXELS, MEAN };
 
+/* Past this, the voxels are counted before there is room for them. */
+enum { MAX_GUESSED_BYTES = 64 << 20 };
+
 static void copy_grid(const kernel *node, float voxel_size[3], float point_range[6])
 {
     memcpy(voxel_size, node->attributes[VOXEL_SIZE].reals, sizeof(float[3]));
@@ -44,15 +47,19 @@ static OrtStatus *compute_hard(call *run)
     };
     copy_grid(run->node, args.voxel_size, args.point_range);
 
-    const int64_t room = args.num_points < args.max_voxels ? args.num_points : args.max_voxels;
+    int64_t room = args.num_points < args.max_voxels ? args.num_points : args.max_voxels;
     const int64_t bytes = points->element_bytes;
     void *coors = NULL, *counts = NULL;
-    TRY(take_scratch(run, room * args.channels, mean ? bytes : args.max_points * bytes,
-                     mean ? &args.means : &args.voxels));
     TRY(take_scratch(run, room, sizeof(int32_t[3]), &coors));
     TRY(take_scratch(run, room, sizeof(int32_t), &counts));
     args.coors = coors;
     args.counts = counts;
+    if (!mean && (double)room * (double)args.max_points * (double)(args.channels * bytes) > MAX_GUESSED_BYTES) {
+        TRY_WITH_WORKSPACE(lw_voxelize, run, args);
+        room = args.max_voxels = num_voxels;
+    }
+    TRY(take_scratch(run, room * args.channels, mean ? bytes : args.max_points * bytes,
+                     mean ? &args.means : &args.voxels));
     TRY_WITH_WORKSPACE(lw_voxelize, run, args);
 
     if (mean)

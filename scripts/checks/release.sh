@@ -26,6 +26,16 @@ step_install() {
     quietly tests/install/test.sh build
 }
 
+# The tests, on libraries that were built with a parent's flags. Loading them must not flush the host's subnormals.
+step_fast-math() {
+    local directory=build/check/fast-math
+    build_release tests/lanewise-tests
+    CFLAGS='-Ofast -ffast-math -ffp-contract=fast' configure "$directory" -Disas=generic --auto-features=disabled \
+        -Dopenmp=enabled
+    build "$directory"
+    LD_LIBRARY_PATH=$directory/src quietly build/tests/lanewise-tests openmp '*voxelize' knn softmax
+}
+
 step_demo() {
     quietly scripts/demo
 }

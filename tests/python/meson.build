@@ -1,5 +1,9 @@
+if with_onnxruntime
+  shared_module('other', 'onnx/other_library.c', dependencies: ort_headers_dep)
+endif
+
 # These need the environments that scripts/test makes, and take longest, so they start first.
-foreach name, suite : {'torch': 'python', 'numpy': 'python', 'onnx': 'conda', 'peers': 'peers'}
+foreach name, suite : {'torch': 'python', 'torch-oldest': 'conda', 'numpy': 'python', 'onnx': 'conda', 'peers': 'peers'}
   test(
     name, find_program('run'),
     args: name,

@@ -38,7 +38,7 @@ class Graph:
                 declared[each.output[0]] = helper.make_tensor_value_info(each.output[0], types[each.output[0]], None)
         return declared
 
-    def session(self, threads=2):
+    def model(self):
         """Inputs have any shape, and the runtime has to infer the outputs' types."""
         declared = self.declared_types()
         graph = helper.make_graph(
@@ -50,8 +50,10 @@ class Graph:
             value_info=declared.values(),
         )
         versions = [helper.make_opsetid(*pair) for pair in (("", 18), ("ai.lanewise", 1), ("custom", 1))]
-        model = helper.make_model(graph, opset_imports=versions, ir_version=8)
-        return open_session(model.SerializeToString(), intra_op_num_threads=threads, log_severity_level=4)
+        return helper.make_model(graph, opset_imports=versions, ir_version=8).SerializeToString()
+
+    def session(self, threads=2):
+        return open_session(self.model(), intra_op_num_threads=threads, log_severity_level=4)
 
     def check(self, session=None):
         numpy_cases.assert_same((session or self.session()).run(None, self.inputs), self.expected.values())
