@@ -32,7 +32,7 @@ LW_API lw_status lw_dynamic_voxelize(const lw_context *context, const lw_dynamic
 
 /* Voxels come in order of first appearance and keep their first max_points points. Past max_voxels no voxel opens, but
  * points still join open ones. Outputs need room for V = min(num_points, max_voxels) voxels, of which only the first
- * *num_voxels are written. */
+ * *num_voxels are written. To need less, count them first, without `voxels`, and give that number as max_voxels. */
 typedef struct lw_voxelize_args {
     uint64_t size;           /* sizeof(lw_voxelize_args) */
     int64_t num_points;      /* at most LW_MAX_ROWS */

@@ -1,6 +1,8 @@
 """Element types, and new arrays."""
 
 import math
+import threading
+from collections.abc import Callable
 from ctypes import addressof, c_char
 from typing import Any
 
@@ -22,6 +24,15 @@ INDEX_TYPES: dict[DType, int] = {INT32: 0, INT64: 1}
 
 _CACHE_LINE = 64
 _ALIGN_FROM_BYTES = 1 << 14
+
+
+class _Host(threading.local):
+    """A front end may supply the memory of large results, so that it need not copy them."""
+
+    allocate: Callable[[Shape, DType], Array] | None = None
+
+
+host = _Host()
 
 
 def native(dtype: DType) -> DType:
@@ -48,6 +59,8 @@ def empty(shape: Shape, dtype: DType) -> Array:
     try:
         if size < _ALIGN_FROM_BYTES:
             return np.empty(shape, dtype)
+        if host.allocate:
+            return host.allocate(shape, dtype)
         room = np.empty(size + _CACHE_LINE, UINT8)
     except (ValueError, MemoryError):  # NumPy raises the first where the size overflows.
         raise MemoryError(f"there is no room for a result of shape {list(shape)}") from None

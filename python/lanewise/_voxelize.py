@@ -1,5 +1,6 @@
 """Points into the cells of a grid. Sizes and ranges are (x, y, z); coordinates come out as (z, y, x)."""
 
+import math
 from ctypes import c_float, c_int32, c_int64
 from typing import Any
 
@@ -10,6 +11,9 @@ from ._arrays import INT32, INT64, Array, Shape, empty
 from ._checks import Checks
 from ._operator import Operator
 from ._structs import IN, OUT
+
+# Past this, the voxels are counted before there is room for them.
+_MAX_GUESSED_BYTES = 64 << 20
 
 _Size, _Range = c_float * 3, c_float * 6
 _GRID = (_Size, "voxel_size"), (_Range, "point_range"), (c_int32, "dtype"), (c_int64, "points_stride coors_stride")
@@ -90,9 +94,13 @@ def voxelize(
     sizes.update(max_points=max_points, max_voxels=room)
     _hard.check_sizes(**sizes)
 
-    voxels = empty((room, points.shape[1]) if mean else (room, max_points, points.shape[1]), points.dtype)
     coors, counts, found = empty((room, 3), INT32), empty((room,), INT32), empty((1,), INT64)
-    results = {"means" if mean else "voxels": voxels, "coors": coors, "counts": counts, "num_voxels": found}
-    _hard(points=points, dtype=points.dtype, **results, **sizes)
+    sizes.update(points=points, dtype=points.dtype, coors=coors, num_voxels=found)
+    voxel = points.shape[1:] if mean else (max_points, points.shape[1])
+    if room * math.prod(voxel) * points.itemsize > _MAX_GUESSED_BYTES:
+        _hard(**sizes)
+        room = sizes["max_voxels"] = found.item()
+    voxels = empty((room, *voxel), points.dtype)
+    _hard(counts=counts, **{"means" if mean else "voxels": voxels}, **sizes)
     count = found.item()
     return _leading(voxels, count), _leading(coors, count), _leading(counts, count)

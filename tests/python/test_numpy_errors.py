@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy_cases import CASES, make
+from numpy_cases import CASES, assert_same, make
 
 import lanewise as lw
 
@@ -78,3 +78,14 @@ def test_a_refused_call_leaves_out_untouched():
     with pytest.raises(ValueError, match="index"):
         lw.graph_softmax(ONES, [0, -1], out=out)
     assert (out == 1).all()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_masked_elements_are_refused(name):
+    case = make(name)
+    for argument, array in case.arrays().items():
+        assert_same(case.run(**{argument: np.ma.masked_array(array, False)}), case.run())
+        masked = np.ma.masked_array(array, np.arange(array.size) == 0)
+        for value in masked, list(masked):
+            with pytest.raises(ValueError, match=f"{argument} has masked elements"):
+                case.run(**{argument: value})

@@ -131,3 +131,15 @@ def call_past_each_limit():
 
 def test_a_call_past_a_limit_is_refused_before_any_copy():
     in_a_new_process(call_past_each_limit)
+
+
+def voxelize_into_few_voxels():
+    points = np.random.default_rng(0).random((100_000, 4), np.float32)
+    lw.set_num_threads(1)
+    with capped(64):
+        voxels, _, counts = lw.voxelize(points, [0.25] * 3, [0] * 3 + [999] * 3, 16384, 10**6)
+    assert (voxels.shape, counts.sum()) == ((64, 16384, 4), len(points))
+
+
+def test_voxelize_takes_room_for_the_voxels_that_there_are():
+    in_a_new_process(voxelize_into_few_voxels)
