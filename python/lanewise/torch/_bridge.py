@@ -2,29 +2,31 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from .._arrays import BFLOAT16, Array
+from .._arrays import Array, host
 from .._runtime import rejoin_pool, using_threads
-
-if TYPE_CHECKING:
-    from torch._library.custom_ops import CustomOpDef
+from ._derivatives import Operator, autograd_kernel, looped
+from ._memory import allocate, as_array, as_tensor
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
+_TRACING_MODES = torch._C._TorchDispatchModeKey.PROXY, torch._C._TorchDispatchModeKey.FAKE
+
 # Which of three gradients a backward operator is to compute.
 Wanted = tuple[bool, bool, bool]
+
+_library: Any = torch.library.Library("lanewise", "FRAGMENT")
 
 # NumPy calls may have started threads before PyTorch brought its own OpenMP runtime.
 rejoin_pool()
 
 
-def check(op: str, **tensors: object) -> None:
+def check(op: str, *, any_type: bool = False, **tensors: object) -> None:
     """Refuses what no kernel can read, and passes over None. It reads no data, so it can be traced.
 
     Call it before an operator is dispatched: the dispatcher's own errors do not say which argument is at fault.
@@ -38,18 +40,33 @@ def check(op: str, **tensors: object) -> None:
             raise ValueError(f"{op}: {name} is on {value.device}, but lanewise runs on the CPU; use {name}.cpu()")
         if value.layout != torch.strided:
             raise TypeError(f"{op}: {name} has layout {value.layout}; convert it with {name}.to_dense()")
-        if value.dtype not in FLOATS and value.dtype not in INTEGERS:
+        if value.dtype not in FLOATS and value.dtype not in INTEGERS and not any_type:
             cast = "float" if value.is_floating_point() or value.is_complex() else "long"
             raise TypeError(f"{op}: {name} is {value.dtype}; convert it with {name}.{cast}()")
 
 
+def is_recorded(tensor: Tensor) -> bool:
+    """Whether a trace or a transform is running, in which Python must not branch on the tensor's values."""
+    return (
+        torch.compiler.is_compiling()
+        or type(tensor) not in (Tensor, torch.nn.Parameter)
+        or torch._C._is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or any(torch._C._get_dispatch_mode(mode) is not None for mode in _TRACING_MODES)
+    )
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """In float32, or in float64 if it is."""
+    return tensor if tensor.dtype == torch.float64 else tensor.float()
+
+
 def _array(op: str, name: str, tensor: Tensor) -> Array:
-    """A view of a tensor's memory."""
-    check(op, **{name: tensor})
-    # `force` detaches, and copies only a tensor whose negation is still pending. Complex ones were refused above.
-    if tensor.dtype == torch.bfloat16:
-        return tensor.detach().resolve_neg().view(torch.int16).numpy().view(BFLOAT16)
-    return tensor.numpy(force=True)
+    check(op, any_type=False, **{name: tensor})
+    array = as_array(tensor)
+    if array is None:
+        raise ValueError(f"{op}: {name} has shape {list(tensor.shape)}, but its storage has been freed")
+    return array
 
 
 def absent() -> Tensor:
@@ -57,47 +74,58 @@ def absent() -> Tensor:
     return torch.empty(0, dtype=torch.uint8, device="cpu")
 
 
-def only(wanted: Sequence[bool], results: Sequence[Tensor]) -> list[Tensor | None]:
+def only(wanted: Sequence[bool], results: Sequence[Tensor | None]) -> list[Tensor | None]:
     return [result if want else None for want, result in zip(wanted, results, strict=True)]
 
 
-def _tensor(array: Array | None) -> Tensor:
-    """A contiguous result of the NumPy layer, as a tensor that shares its memory."""
-    if array is None:
-        return absent()
-    if array.size == 0:
-        # NumPy gives an empty array strides of 0, which is not what PyTorch's shape functions promise.
-        dtype = torch.bfloat16 if array.dtype == BFLOAT16 else torch.from_numpy(array).dtype
-        return torch.empty(array.shape, dtype=dtype, device="cpu")
-    if array.dtype == BFLOAT16:
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
+def _tensor(result: Array | Tensor | None) -> Tensor:
+    return absent() if result is None else result if isinstance(result, Tensor) else as_tensor(result)
 
 
-def operator(schema: str) -> Callable[[Callable[..., Any]], "CustomOpDef"]:
-    """Registers a function in `torch.ops.lanewise`. It takes and returns arrays, and runs on PyTorch's threads.
+def define(schema: str, body: Callable[..., Any]) -> Operator:
+    """Registers a function of tensors in `torch.ops.lanewise`. `fake` and `derive` complete it.
 
     Exported programs store the schema, so it is spelled out: what PyTorch infers varies with its version.
     """
+    name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    op = getattr(torch.ops.lanewise, name).default
+    # Where the compiler breaks a graph at an operator, it would go on to trace the operator's own Python.
+    untraced: Any = torch._disable_dynamo
+    _library.impl(name, untraced(body), "CompositeExplicitAutograd")
+    _library.impl(name, untraced(autograd_kernel(op)), "Autograd", with_keyset=True)
+    # PyTorch 2.4 runs the same loop by itself, with a warning.
+    if hasattr(torch.library, "register_vmap"):
+        torch.library.register_vmap(op, looped(op), lib=_library)
+    return op
+
+
+def operator(schema: str) -> Callable[[Callable[..., Any]], Operator]:
+    """`define`, for a function that takes and returns arrays. It runs on PyTorch's threads and memory."""
     op, _, rest = schema.partition("(")
     names = re.findall(r"(\w+)[,)]", rest.partition("->")[0])
 
-    def register(body: Callable[..., Any]) -> "CustomOpDef":
+    def register(body: Callable[..., Any]) -> Operator:
         def run(*values: Any) -> Any:
             arguments = [
                 _array(op, name, value) if isinstance(value, Tensor) else value
                 for name, value in zip(names, values, strict=True)
             ]
-            with using_threads(torch.get_num_threads()):
-                results = body(*arguments)
-            return _tensor(results) if isinstance(results, np.ndarray) else tuple(map(_tensor, results))
+            try:
+                host.allocate = allocate
+                with using_threads(torch.get_num_threads()):
+                    results = body(*arguments)
+            finally:
+                host.allocate = None
+            return tuple(map(_tensor, results)) if isinstance(results, tuple | list) else _tensor(results)
 
-        # Where a result's size depends on the data, old compilers break the graph and then trace the body.
-        disable: Callable[..., Callable[..., Any]] = torch.compiler.disable
-        define = torch.library.custom_op(f"lanewise::{op}", mutates_args=(), schema=f"({rest}")
-        return define(disable(run) if torch.__version__ < "2.6" else run)
+        return define(schema, run)
 
     return register
+
+
+def fake(op: Operator) -> Callable[[Callable[..., Any]], Any]:
+    """Registers the function that gives a trace the shapes and types of the results."""
+    return torch.library.register_fake(op, lib=_library)  # type: ignore[no-any-return, unused-ignore]
 
 
 @overload

@@ -5,11 +5,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import is_fake
+from torch.utils.flop_counter import flop_registry
 
 from .. import _conv as numpy_layer
 from .._arrays import Array
-from ._bridge import Wanted, absent, only, operator
+from ._bridge import Wanted, absent, fake, only, operator
+from ._derivatives import derive, total
 from ._map import open_layer_map, open_map
+from ._memory import as_array
 
 
 @operator(
@@ -34,7 +38,7 @@ def sparse_conv(
     )
 
 
-@sparse_conv.register_fake
+@fake(sparse_conv)
 def _(features: Tensor, weight: Tensor, kernel_map: Tensor, out_indices: Tensor, *_rest: object) -> Tensor:
     return features.new_empty(out_indices.shape[0], weight.shape[0])
 
@@ -51,7 +55,7 @@ def _backward(
     return numpy_layer.conv_gradients(grad_out, features, weight, m, inverse, wanted)
 
 
-@_backward.register_fake
+@fake(_backward)
 def _(
     grad_out: Tensor, features: Tensor, weight: Tensor, kernel_map: Tensor, inverse: bool, wanted: Wanted
 ) -> tuple[Tensor, ...]:
@@ -62,31 +66,101 @@ def _(
     )
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    features, weight, kernel_map, _, scale, _, _, relu, ctx.inverse = inputs
+def _sums(features: Tensor | None, weight: Tensor | None, kernel_map: Tensor, rows: int, inverse: bool) -> Any:
+    """The bare convolution, or None if a factor is."""
+    if features is None or weight is None:
+        return None
+    return sparse_conv(features, weight, kernel_map, kernel_map.new_empty(rows, 0), None, None, None, False, inverse)
+
+
+def _wide(tensor: Tensor | None) -> Tensor | None:
+    """Before its scale, a sum may be too large for 16 bits."""
+    return None if tensor is None else tensor.float()
+
+
+def _keep(out: Tensor, features: Tensor, weight: Tensor, kernel_map: Tensor, *rest: Any) -> Any:
     # Not out_indices, which the model is free to change before the backward pass.
-    ctx.save_for_backward(features, weight, kernel_map, scale, output if relu else None)
+    _, scale, _, _, relu, inverse = rest
+    return features, weight, scale, out if relu else None, kernel_map, out.shape[0], inverse
 
 
-def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    features, weight, kernel_map, scale, rectified = ctx.saved_tensors
-    for_features, for_weight, _, _, for_scale, for_bias, for_residual, _, _ = ctx.needs_input_grad
+def _gradients(kept: Any, needed: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    features, weight, scale, rectified, kernel_map, rows, inverse = kept
+    for_features, for_weight, _, _, for_scale, for_bias, for_residual, _, _ = needed
     if rectified is not None:
         grad = torch.ops.aten.threshold_backward(grad, rectified, 0)
 
     wanted = [for_features, for_weight, for_bias and scale is None]
     scaled = grad if scale is None else (grad * scale).to(grad.dtype)
-    grads = _backward(scaled, features, weight, kernel_map, ctx.inverse, wanted)
-    grad_features, grad_weight, grad_bias = only(wanted, grads)
+    grad_features, grad_weight, grad_bias = only(
+        wanted, _backward(scaled, features, weight, kernel_map, inverse, wanted)
+    )
     grad_scale = None
     if for_scale:
         # The fused pass never stored the bare sums, and a scale of 0 or the ReLU cannot be undone.
-        rows = kernel_map.new_empty(grad.shape[0], 0)
-        sums = sparse_conv(features, weight, kernel_map, rows, None, None, None, False, ctx.inverse)
-        grad_scale = (grad.float() * sums).sum(0)
+        grad_scale = (grad * _sums(_wide(features), _wide(weight), kernel_map, rows, inverse)).sum(0)
     if for_bias and scale is not None:
         grad_bias = grad.sum(0, dtype=torch.float32)
-    return grad_features, grad_weight, None, None, grad_scale, grad_bias, grad if for_residual else None, None, None
+    return grad_features, grad_weight, None, None, grad_scale, grad_bias, grad if for_residual else None
 
 
-sparse_conv.register_autograd(_gradients, setup_context=_save)
+def _tangent(kept: Any, *tangents: Tensor | None) -> Any:
+    features, weight, scale, rectified, *layer = kept
+    d_features, d_weight, _, _, d_scale, d_bias, d_residual = map(_wide, tangents[:7])
+    x, w = features.float(), weight.float()
+    change = total(_sums(d_features, w, *layer), _sums(x, d_weight, *layer))
+    change = total(
+        x.new_zeros(layer[1], w.shape[0]),
+        change if change is None or scale is None else change * scale,
+        None if d_scale is None else _sums(x, w, *layer) * d_scale,
+        d_bias,
+        d_residual,
+    )
+    assert change is not None
+    change = change.to(features.dtype)
+    return change if rectified is None else torch.ops.aten.threshold_backward(change, rectified, 0)
+
+
+derive(sparse_conv, _keep, _gradients, _tangent)
+
+
+def _swapped(kept: Any, features: Tensor | None, weight: Tensor | None) -> list[Tensor | None]:
+    """The backward pass on other factors: each gradient is linear in the other's, and None if that is."""
+    grad_out, own_features, own_weight, kernel_map, inverse, _ = kept
+    wanted = [weight is not None, features is not None, False]
+    factors = own_features if features is None else features, own_weight if weight is None else weight
+    return only(wanted, _backward(grad_out, *factors, kernel_map, inverse, wanted))
+
+
+def _second_gradients(kept: Any, _needed: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+    grad_out, features, weight, kernel_map, inverse, _ = kept
+    of_features, of_weight, of_bias = grads
+    layer = kernel_map, grad_out.shape[0], inverse
+    to_grad = total(
+        _sums(of_features, weight, *layer),
+        _sums(features, of_weight, *layer),
+        None if of_bias is None else of_bias.to(grad_out.dtype).expand_as(grad_out),
+    )
+    return to_grad, *_swapped(kept, of_features, of_weight)[:2]
+
+
+def _second_tangent(kept: Any, d_grad: Tensor | None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
+    grad_out, *rest = kept
+    own = _backward(torch.zeros_like(grad_out) if d_grad is None else d_grad, *rest)
+    terms = zip(rest[-1], own, _swapped(kept, *tangents[:2]), strict=True)
+    return tuple(total(*both) if wanted else None for wanted, *both in terms)
+
+
+derive(_backward, lambda _results, *arguments: arguments, _second_gradients, _second_tangent)
+
+
+def _flops(features: Tensor, weight: Tensor, kernel_map: Tensor) -> int:
+    """A trace has no pairs to count, and gets the most that there can be."""
+    recipe = None if is_fake(kernel_map) else as_array(kernel_map)
+    pairs = features.shape[0] * weight.shape[1:-1].numel() if recipe is None else open_map("flops", recipe).num_pairs
+    return 2 * pairs * weight.shape[0] * weight.shape[-1]
+
+
+# PyTorch 2.4's `register_flop_formula` files a formula where its counter never looks.
+flop_registry[sparse_conv.overloadpacket] = lambda *arguments, **_result: _flops(*arguments[:3])
+flop_registry[_backward.overloadpacket] = lambda *arguments, **_results: _flops(*arguments[1:4]) * sum(arguments[5][:2])

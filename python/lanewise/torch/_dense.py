@@ -1,12 +1,11 @@
 """Sparse rows into a dense grid, for `SparseConvTensor.dense`."""
 
-from typing import Any
-
 from torch import Tensor
 
 from .. import _dense as numpy_layer
 from .._arrays import Array
-from ._bridge import operator
+from ._bridge import fake, operator
+from ._derivatives import derive
 
 
 @operator(
@@ -17,7 +16,7 @@ def to_dense(features: Array, indices: Array, spatial_shape: list[int], batch_si
     return numpy_layer.to_dense(features, indices, spatial_shape, batch_size, channels_first=channels_first)
 
 
-@to_dense.register_fake
+@fake(to_dense)
 def _(features: Tensor, indices: Tensor, spatial_shape: list[int], batch_size: int, channels_first: bool) -> Tensor:
     channels = features.shape[1]
     return features.new_empty(
@@ -30,18 +29,21 @@ def _backward(grad_out: Array, indices: Array, channels_first: bool) -> Array:
     return numpy_layer.to_dense_backward(grad_out, indices, channels_first=channels_first)
 
 
-@_backward.register_fake
+@fake(_backward)
 def _(grad_out: Tensor, indices: Tensor, channels_first: bool) -> Tensor:
     return grad_out.new_empty(indices.shape[0], grad_out.shape[1 if channels_first else -1])
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    _, indices, _, _, ctx.channels_first = inputs
-    ctx.save_for_backward(indices)
-
-
-def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return _backward(grad, *ctx.saved_tensors, ctx.channels_first), None, None, None, None
-
-
-to_dense.register_autograd(_gradients, setup_context=_save)
+# Each is linear, and the other's transpose.
+derive(
+    to_dense,
+    lambda _grid, _features, *rest: rest,
+    lambda kept, _needed, grad: (_backward(grad, kept[0], kept[3]),),
+    lambda kept, change, *_rest: to_dense(change, *kept),
+)
+derive(
+    _backward,
+    lambda _rows, grid, indices, first: (indices, grid.shape[2:] if first else grid.shape[1:-1], grid.shape[0], first),
+    lambda kept, _needed, grad: (to_dense(grad, *kept),),
+    lambda kept, change, *_rest: _backward(change, kept[0], kept[3]),
+)

@@ -1,27 +1,30 @@
-"""Kernel maps in PyTorch's graphs, where one node builds a map and every layer that shares it reads a tensor.
+"""Kernel maps in PyTorch's graphs.
 
-The C library trusts a map's body, and anyone can edit a tensor or save it. So the tensor holds only a recipe: a random
-token, the geometry and the indices, as int32. The map stays here under that token for as long as the tensor lives, and
-a copy that outlives it or reaches another process has the map built again. Pickles and exported programs may hold
-recipes, so their layout never changes.
+The C library trusts a map's body, and anyone can edit a tensor or save it. So the tensor holds only a recipe: the
+geometry and the indices, as int32. Every operator gives what it would with a map newly built from those values. To save
+the building, a map lives as long as a recipe that `conv_map` made for it, and is found again by comparing values. The
+sites that a strided layer makes also keep their submanifold maps, since a residual block may drop each recipe.
+Pickles and exported programs may hold recipes, so their layout never changes.
 """
 
-import os
-import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .. import _map as numpy_layer
-from .._arrays import INT32, Array
+from .._arrays import INT32, INT64, Array
 from .._map import ConvMap
-from ._bridge import operator
+from ._bridge import define, fake, operator
+from ._derivatives import derive
+from ._memory import allocate, as_tensor, attached
 
 # The parts of a recipe. The six per-axis settings have four places each.
-_TOKEN, _SCALARS, _AXES, _INDICES = slice(0, 4), slice(4, 8), slice(8, 32), slice(32, None)
+_UNUSED, _SCALARS, _AXES, _INDICES = slice(0, 4), slice(4, 8), slice(8, 32), slice(32, None)
 
 
 class _Geometry(NamedTuple):
@@ -36,35 +39,33 @@ class _Geometry(NamedTuple):
     transposed: bool
 
 
-_built: dict[bytes, tuple[_Geometry, ConvMap]] = {}
+@dataclass
+class _Built:
+    indices: Array
+    map: ConvMap
 
 
-def _write_recipe(indices: Array, geometry: _Geometry, m: ConvMap) -> Array:
-    """Every value fits in int32, since the library has accepted it."""
-    token, ndim = os.urandom(16), len(geometry.spatial_shape)
-    recipe = np.empty(_INDICES.start + indices.size, INT32)
-    recipe[_TOKEN] = np.frombuffer(token, INT32)
-    recipe[_SCALARS] = ndim, *geometry[6:]
-    recipe[_AXES] = [size for sizes in geometry[:6] for size in (*sizes, *[0] * (4 - ndim))]
-    recipe[_INDICES].reshape(indices.shape)[:] = indices
-    _built[token] = geometry, m
-    weakref.finalize(recipe, _built.pop, token)
-    return recipe
+_alive: WeakValueDictionary[str, _Built] = WeakValueDictionary()
 
 
-def _find(recipe: Array) -> tuple[_Geometry, ConvMap] | None:
-    return _built.get(recipe[_TOKEN].tobytes()) if recipe.ndim == 1 else None
+def _find(indices: Array, geometry: _Geometry) -> _Built:
+    # A few rows tell most scans apart. Those that they do not only push each other out.
+    sample = indices[:: len(indices) // 16 + 1].tolist() if indices.ndim == 2 else None
+    key = repr((geometry, indices.shape, indices.dtype.kind in "iu", sample))
+    built = _alive.get(key)
+    if built is None or not np.array_equal(built.indices, indices):
+        m = numpy_layer.conv_map(indices, **geometry._asdict())
+        built = _alive[key] = _Built(indices.astype(INT32, order="C"), m)
+    return built
 
 
 def open_map(op: str, recipe: Array) -> ConvMap:
     """The map that a `kernel_map` argument stands for."""
-    if known := _find(recipe):
-        return known[1]
     if recipe.dtype == INT32 and recipe.ndim == 1 and len(recipe) >= _INDICES.start:
-        ndim, *scalars = recipe[_SCALARS].tolist()
+        ndim, batch_size, subm, transposed = recipe[_SCALARS].tolist()
         if 1 <= ndim <= 4 and len(recipe[_INDICES]) % (1 + ndim) == 0:
-            geometry = _Geometry(*recipe[_AXES].reshape(6, 4)[:, :ndim].tolist(), *scalars)
-            return numpy_layer.conv_map(recipe[_INDICES].reshape(-1, 1 + ndim), **geometry._asdict())
+            settings = *recipe[_AXES].reshape(6, 4)[:, :ndim].tolist(), batch_size, bool(subm), bool(transposed)
+            return _find(recipe[_INDICES].reshape(-1, 1 + ndim), _Geometry(*settings)).map
     raise ValueError(f"{op}: kernel_map is not a result of conv_map")
 
 
@@ -81,19 +82,53 @@ def open_layer_map(op: str, recipe: Array, out_indices: Array, inverse: bool) ->
     "conv_map(Tensor indices, SymInt[] spatial_shape, int[] kernel_size, int[] stride, int[] padding, int[] dilation, "
     "int[] output_padding, SymInt batch_size, bool subm, bool transposed, Tensor? previous) -> (Tensor, Tensor)"
 )
-def conv_map(indices: Array, *arguments: Any) -> tuple[Array, Array]:
-    """`kernel_map` and `out_indices`. A submanifold map `previous` is reused if it has these very indices."""
-    *settings, previous = arguments
-    geometry = _Geometry(*settings)
-    known = _find(previous) if geometry.subm and previous is not None else None
-    if known and known[0] == geometry and np.array_equal(out_indices := known[1].out_indices, indices):
-        return _write_recipe(indices, *known), out_indices
-    m = numpy_layer.conv_map(indices, **geometry._asdict())
-    return _write_recipe(indices, geometry, m), m.out_indices
+def conv_map(indices: Array, *arguments: Any) -> tuple[Array, Array | Tensor]:
+    """`kernel_map` and `out_indices`. `previous` is not read: it makes a graph keep a map that may serve again."""
+    geometry = _Geometry(*arguments[:-1])
+    built, ndim = _find(indices, geometry), len(geometry.spatial_shape)
+    # Every value fits in int32, since the library has accepted it.
+    recipe = allocate((_INDICES.start + indices.size,), INT32)
+    recipe[_UNUSED] = 0
+    recipe[_SCALARS] = ndim, *geometry[6:]
+    recipe[_AXES] = [size for sizes in geometry[:6] for size in (*sizes, *[0] * (4 - ndim))]
+    recipe[_INDICES] = built.indices.ravel()
+    attached(recipe)["built"] = built
+    if geometry.subm:
+        attached(indices).get("maps", {})[repr(geometry)] = built
+        return recipe, built.indices
+    sites = as_tensor(built.map.out_indices)
+    vars(sites.untyped_storage())["maps"] = {}
+    return recipe, sites
 
 
-@conv_map.register_fake
+@fake(conv_map)
 def _(indices: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
     rows = indices.shape[0] if _Geometry(*arguments[:-1]).subm else torch.library.get_ctx().new_dynamic_size()
     shapes = (_INDICES.start + indices.numel(),), (rows, indices.shape[1])
     return tuple(indices.new_empty(shape, dtype=torch.int32) for shape in shapes)
+
+
+@operator("conv_pairs(Tensor kernel_map) -> (Tensor, Tensor, Tensor)")
+def conv_pairs(kernel_map: Array) -> tuple[Array, ...]:
+    """The input row, the output row and the tap of each pair, by output and then by tap. For plain PyTorch."""
+    m = open_map("conv_pairs", kernel_map)
+    inputs, places = m.pairs()
+    return inputs.astype(INT64), *np.divmod(places.astype(INT64), np.prod(m.kernel_size))
+
+
+@fake(conv_pairs)
+def _(kernel_map: Tensor) -> tuple[Tensor, ...]:
+    pairs = torch.library.get_ctx().new_dynamic_size()
+    return tuple(kernel_map.new_empty(pairs, dtype=torch.int64) for _ in range(3))
+
+
+def _on_sites(features: Tensor, indices: Tensor, expected: Tensor, message: str) -> Tensor:
+    if indices.shape != expected.shape or (indices != expected).any():
+        raise ValueError(message)
+    return features.clone()
+
+
+# The features, if their `indices` are as expected. A trace keeps this check, where it would drop an assertion.
+on_sites = define("on_sites(Tensor features, Tensor indices, Tensor expected, str message) -> Tensor", _on_sites)
+fake(on_sites)(lambda features, *_rest: torch.empty_like(features))
+derive(on_sites, lambda *_all: (), lambda _kept, _needed, grad: (grad,), lambda _kept, change, *_rest: change)

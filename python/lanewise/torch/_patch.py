@@ -16,7 +16,7 @@ def patch(*packages: str) -> None:
     """Makes "spconv", "mmcv" or "torch_geometric" run on lanewise. Call it before the model's imports.
 
     `spconv` becomes an alias of `lanewise.torch.spconv`, and need not be installed. The functions of the other two
-    pass GPU and float64 tensors on to the originals. With no argument: spconv, and whichever of them is installed.
+    pass what they cannot serve on to the originals. With no argument: spconv, and whichever of them is installed.
     """
     for name in packages:
         if name not in _PATCHES:

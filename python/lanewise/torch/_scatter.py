@@ -8,14 +8,15 @@ from torch import Tensor, nn
 
 from .. import _scatter as numpy_layer
 from .._arrays import Array
-from ._bridge import absent, check, operator
+from ._bridge import absent, check, fake, operator
+from ._derivatives import derive
 
 _GROUPS = "Tensor prefix_sum, Tensor argsort, str reduce"
 
 _group = operator("group_points(Tensor coors) -> (Tensor, Tensor, Tensor)")(numpy_layer.group_points)
 
 
-@_group.register_fake
+@fake(_group)
 def _(coors: Tensor) -> tuple[Tensor, ...]:
     voxels = torch.library.get_ctx().new_dynamic_size()
     shapes = (voxels,), coors.shape[:1], (voxels, *coors.shape[1:])
@@ -31,7 +32,7 @@ def _reduce(
     return numpy_layer.reduce_groups(feats, prefix_sum, argsort, reduce), None
 
 
-@_reduce.register_fake
+@fake(_reduce)
 def _(feats: Tensor, prefix_sum: Tensor, argsort: Tensor, reduce: str, return_mask: bool) -> tuple[Tensor, Tensor]:
     points, channels = feats.shape
     mask = feats.new_empty((points, (channels + 7) // 8), dtype=torch.uint8) if return_mask else absent()
@@ -43,32 +44,56 @@ _backward = operator(f"reduce_groups_backward(Tensor grad_out, {_GROUPS}, Tensor
 )
 
 
-@_backward.register_fake
+@fake(_backward)
 def _(grad_out: Tensor, prefix_sum: Tensor, argsort: Tensor, reduce: str, compare_mask: Tensor | None) -> Tensor:
     return grad_out.new_empty((argsort.shape[0], grad_out.shape[1]))
 
 
+def _mask(feats: Tensor, prefix_sum: Tensor, argsort: Tensor, reduce: str) -> Tensor | None:
+    return _reduce(feats.detach(), prefix_sum, argsort, reduce, True)[1] if reduce == "max" else None
+
+
 def feats_gradient(grad_out: Tensor, feats: Tensor, prefix_sum: Tensor, argsort: Tensor, reduce: str) -> Tensor:
     """The gradient of a reduction that kept no mask, such as one exported for inference."""
-    mask = _reduce(feats.detach(), prefix_sum, argsort, reduce, True)[1] if reduce == "max" else None
-    grad_feats: Tensor = _backward(grad_out, prefix_sum, argsort, reduce, mask)
+    grad_feats: Tensor = _backward(grad_out, prefix_sum, argsort, reduce, _mask(feats, prefix_sum, argsort, reduce))
     return grad_feats
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    feats, prefix_sum, argsort, ctx.reduce, has_mask = inputs
-    lacks_mask = ctx.reduce == "max" and not has_mask
-    ctx.save_for_backward(prefix_sum, argsort, output[1] if has_mask else None, feats if lacks_mask else None)
+def _keep(results: Any, feats: Tensor, prefix_sum: Tensor, argsort: Tensor, reduce: str, has_mask: bool) -> Any:
+    lacks_mask = reduce == "max" and not has_mask
+    return prefix_sum, argsort, reduce, results[1] if has_mask else None, feats if lacks_mask else None
 
 
-def _gradients(ctx: Any, grad: Tensor, _grad_mask: Tensor) -> tuple[Tensor | None, ...]:
-    prefix_sum, argsort, mask, feats = ctx.saved_tensors
-    if feats is None:
-        return _backward(grad, prefix_sum, argsort, ctx.reduce, mask), None, None, None, None
-    return feats_gradient(grad, feats, prefix_sum, argsort, ctx.reduce), None, None, None, None
+def _grouping(kept: Any) -> tuple[Any, ...]:
+    *groups, mask, feats = kept
+    return *groups, mask if feats is None else _mask(feats, *groups)
 
 
-_reduce.register_autograd(_gradients, setup_context=_save)
+def _spread(kept: Any, voxels: Tensor, *_rest: None) -> Any:
+    return _backward(voxels, *_grouping(kept))
+
+
+def _collect(kept: Any, points: Tensor) -> Any:
+    """The reduction with each maximum's place held fixed. It is linear, and the transpose of `_spread`."""
+    prefix_sum, argsort, reduce, mask = _grouping(kept)
+    if reduce == "max":
+        channels = torch.arange(points.shape[1], device="cpu")
+        points, reduce = points.where(mask[:, channels // 8] >> channels % 8 & 1 == 1, 0), "sum"
+    return _reduce(points, prefix_sum, argsort, reduce, False)[0]
+
+
+derive(
+    _reduce,
+    _keep,
+    lambda kept, _needed, grad, _mask: (_spread(kept, grad),),
+    lambda kept, change, *_rest: (_collect(kept, change), None),
+)
+derive(
+    _backward,
+    lambda _result, _grad, *grouping: (*grouping, None),
+    lambda kept, _needed, grad: (_collect(kept, grad),),
+    _spread,
+)
 
 
 def group_points(coors: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from .. import _softmax as numpy_layer
-from ._bridge import check, operator
+from ._bridge import check, fake, operator
+from ._derivatives import derive, total
 
 _forward = operator("graph_softmax(Tensor src, Tensor? index, Tensor? ptr, SymInt? num_nodes) -> Tensor")(
     numpy_layer.graph_softmax
@@ -16,43 +17,52 @@ _backward = operator("graph_softmax_backward(Tensor grad_out, Tensor output, Ten
 )
 
 
-@_forward.register_fake
-@_backward.register_fake
+@fake(_forward)
+@fake(_backward)
 def _(scores: Tensor, *_rest: object) -> Tensor:
     return scores.new_empty(scores.shape)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(output, *inputs[1:3])
+def _slope(kept: Any, change: Tensor, *_groups: None) -> Any:
+    """The Jacobian is symmetric, so this is the tangent and the gradient."""
+    return _backward(change, *kept)
 
 
-def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return _backward(grad, *ctx.saved_tensors), None, None, None
+derive(
+    _forward,
+    lambda output, _src, index, ptr, _nodes: (output, index, ptr),
+    lambda kept, _needed, grad: (_slope(kept, grad),),
+    _slope,
+)
 
 
-def _save_second(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs)
-
-
-def _second_gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    """Models that train on forces, or with a gradient penalty, differentiate PyG's softmax twice."""
-    grad_out, output, index, ptr = ctx.saved_tensors
+def _node_sums(values: Tensor, index: Tensor, ptr: Tensor | None) -> Tensor:
+    """For each edge, the sum over its node."""
     # Each edge stands for its node by the node's first place in sorted order, so memory follows the edges.
     nodes = (
-        index.contiguous() if ptr is None else torch.repeat_interleave(ptr.long().diff(), output_size=output.shape[0])
+        index.contiguous() if ptr is None else torch.repeat_interleave(ptr.long().diff(), output_size=values.shape[0])
     )
     places = torch.searchsorted(nodes.sort().values, nodes)
-
-    def expectation(values: Tensor) -> Tensor:
-        terms: Tensor = values.float() * output
-        return torch.zeros_like(terms).index_add(0, places, terms)[places]
-
-    grad_output = grad * (grad_out - expectation(grad_out)) - grad_out * expectation(grad)
-    return _backward(grad, output, index, ptr), grad_output.to(output.dtype), None, None
+    return torch.zeros_like(values).index_add(0, places, values)[places]
 
 
-_forward.register_autograd(_gradients, setup_context=_save)
-_backward.register_autograd(_second_gradients, setup_context=_save_second)
+def _second_gradients(kept: Any, _needed: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+    """Models that train on forces, or with a gradient penalty, differentiate PyG's softmax twice."""
+    grad_out, output, *groups = kept
+    mean_out, mean = (_node_sums(each.float() * output, *groups) for each in (grad_out, grad))
+    return _backward(grad, output, *groups), (grad * (grad_out - mean_out) - grad_out * mean).to(output.dtype)
+
+
+def _second_tangent(kept: Any, d_grad: Tensor | None, d_output: Tensor | None, *_groups: None) -> Tensor | None:
+    grad_out, output, *groups = kept
+    terms = [] if d_grad is None else [_backward(d_grad, output, *groups)]
+    if d_output is not None:
+        mean, d_mean = (_node_sums(grad_out.float() * each, *groups) for each in (output, d_output))
+        terms.append((d_output * (grad_out - mean) - output * d_mean).to(output.dtype))
+    return total(*terms)
+
+
+derive(_backward, lambda _result, *arguments: arguments, _second_gradients, _second_tangent)
 
 
 def softmax(

@@ -7,14 +7,14 @@ from torch import Tensor, nn
 
 from .. import _voxelize as numpy_layer
 from .._arrays import Array
-from ._bridge import check, operator
+from ._bridge import check, fake, operator
 
 _CLOUD = "Tensor points, float[] voxel_size, float[] point_range"
 
 _dynamic = operator(f"dynamic_voxelize({_CLOUD}) -> Tensor")(numpy_layer.dynamic_voxelize)
 
 
-@_dynamic.register_fake
+@fake(_dynamic)
 def _(points: Tensor, *_grid: list[float]) -> Tensor:
     return points.new_empty((points.shape[0], 3), dtype=torch.int32)
 
@@ -26,7 +26,7 @@ def _hard(
     return numpy_layer.voxelize(points, voxel_size, point_range, max_points, max_voxels, mean=mean)
 
 
-@_hard.register_fake
+@fake(_hard)
 def _(
     points: Tensor, voxel_size: list[float], point_range: list[float], max_points: int, max_voxels: int, mean: bool
 ) -> tuple[Tensor, ...]:
