@@ -33,7 +33,8 @@ class Residual(spconv.SparseModule):
         self.body.add(nn.BatchNorm1d(channels, eps=1e-3))
 
     def forward(self, x: spconv.SparseConvTensor) -> spconv.SparseConvTensor:
-        return x.replace_feature((self.body(x).features + x.features).relu())
+        out = self.body(x) + x
+        return out.replace_feature(out.features.relu())
 
 
 class CenterPointEncoder(nn.Module):

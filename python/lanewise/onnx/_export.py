@@ -53,11 +53,10 @@ def _trace(model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], dyna
         # A tensor that is passed twice would be traced as one input, and a view would bring guards on its strides.
         return value.detach().clone(memory_format=torch.contiguous_format) if isinstance(value, Tensor) else value
 
-    # Inference tensors do not count their writes, and layers share a map only if they see that there were none.
     with torch.inference_mode(False), torch.no_grad(), _evaluating(model):
         args, kwargs = tree_map(example, (args, kwargs))
         if dynamic_shapes is None:
-            dynamic_shapes = ShapesCollection()  # type: ignore[no-untyped-call, unused-ignore]
+            dynamic_shapes = ShapesCollection()
             for value in tree_leaves((args, kwargs)):
                 if isinstance(value, Tensor):
                     dynamic_shapes[value] = {axis: Dim.AUTO for axis, size in enumerate(value.shape) if size > 1}
@@ -86,6 +85,8 @@ def export(
 
     # This turns each batch norm's terms into constants, which the fusion relies on.
     program.optimize()
+    # Each submanifold layer has a map of its own until here.
+    passes.CommonSubexpressionEliminationPass()(program.model)
     for rewrite in declare_maps, fuse_epilogues, merge_depth, drop_masks, widen_bfloat16:
         rewrite(program.model.graph)
     passes.RemoveUnusedNodesPass()(program.model)

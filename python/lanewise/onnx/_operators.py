@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from onnx import defs
+from onnx import TensorProto, defs
+from onnxscript import opset18
 from onnxscript.values import Opset
 
 from .. import torch as _registers_the_operators  # noqa: F401
@@ -163,6 +164,23 @@ def conv_map(
         kind="submanifold" if subm else "transposed" if transposed else "regular",
         **dict(zip(_WINDOW, (kernel_size, stride, padding, dilation, output_padding), strict=True)),
     )
+
+
+def _original(value: Any) -> Any:
+    node = value.producer()
+    return _original(node.inputs[0]) if node is not None and node.op_type == "Identity" else value
+
+
+@_translates
+def on_sites(features: Any, indices: Any, expected: Any, message: str) -> Any:
+    """ONNX has no assertion, so sites that differ gather out of range."""
+    standard: Any = opset18
+    if _original(indices) is _original(expected):
+        return standard.Identity(features)
+    differing = standard.Cast(
+        standard.Not(standard.Equal(standard.CastLike(indices, expected), expected)), to=TensorProto.INT64
+    )
+    return standard.Gather(standard.Unsqueeze(features, [0]), standard.ReduceSum(differing, keepdims=0))
 
 
 @_translates

@@ -214,6 +214,20 @@ def test_every_kind_of_layer(path):
     check(trained(Layers()), path, *sites(20, 200, 1, 0))
 
 
+class Added(nn.Module):
+    def forward(self, features, indices, others):
+        a, b = (spconv.SparseConvTensor(features, each, [8, 8, 8], 2) for each in (indices, others))
+        return (a + b).features
+
+
+def test_a_sum_on_other_sites_is_refused(path):
+    cases = [(features, indices, indices.clone()) for features, indices in sites(20, 200, 1, 0)]
+    check(Added(), path, *cases)
+    features, indices, _ = (each.numpy() for each in cases[0])
+    with pytest.raises(Exception, match="out of data bounds"):
+        open_session(path).run(None, {"features": features, "indices": indices, "others": indices[::-1].copy()})
+
+
 class Narrow(nn.Module):
     """It casts at both ends, since NumPy has no bfloat16."""
 

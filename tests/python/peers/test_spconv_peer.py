@@ -1,5 +1,8 @@
 """The drop-in against spconv's CPU build, with one state dict on both sides."""
 
+import subprocess
+import sys
+
 import pytest
 import spconv.pytorch as theirs
 import torch
@@ -56,13 +59,53 @@ def test_outputs_gradients_and_state(name, training):
     assert_close(run(ours, model.train(training)), run(theirs, peer.train(training)), rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("max_voxels", [50, 5000])
-def test_point_to_voxel(max_voxels):
+@pytest.mark.parametrize("name", ["SubMConv3d", "SparseConv3d", "SparseConvTranspose3d"])
+def test_the_record_under_a_key(name):
+    indices, results = (torch.rand(2, *SHAPE) < 0.15).nonzero().int().contiguous(), []
+    for package in ours, theirs:
+        layer = getattr(package, name)(1, 1, 3, 2, 1, 2, indice_key="a")
+        out = layer(package.SparseConvTensor(torch.ones(len(indices), 1), indices, SHAPE, 2))
+        data = out.indice_dict["a"]
+        pairs = [
+            sorted((row, *out.indices[place].tolist()) for row, place in tap.T.tolist() if row >= 0)
+            for tap in data.indice_pairs.unbind(1)
+        ]
+        if data.is_subm:
+            del pairs[13]  # spconv leaves the centre out, or not, by its build
+        layout = data.indice_pairs.shape, data.indice_pairs.dtype, data.indice_pair_num.tolist()
+        results.append((pairs, layout, data.out_spatial_shape, data.stride, data.padding, data.dilation, data.ksize))
+    assert results[0] == results[1]
+
+
+def test_the_alias_beside_cumm():
+    """Its voxelizers take and give cumm's own tensors, and a layer's activation is one of cumm's."""
+    script = """
+import numpy as np, torch, lanewise.torch
+lanewise.torch.patch("spconv")
+import cumm.tensorview as tv, spconv.pytorch, spconv.utils
+for count in 0, 3:
+    generator = spconv.utils.Point2VoxelCPU3d([1, 1, 1], [0, 0, 0, 2, 2, 2], 4, 9, 2)
+    results = generator.point_to_voxel(tv.from_numpy(np.ones((3, 4), np.float32) + 9 * (count == 0)))
+    print(type(results[2]) is tv.Tensor, results[2].numpy())
+layer = spconv.pytorch.SubMConv1d(1, 1, 3)
+print({tv.gemm.Activation.None_: "none"}[layer.act_type])
+run = lambda features, indices: layer(spconv.pytorch.SparseConvTensor(features, indices, [1], 1)).features
+torch.compile(run, backend="eager", fullgraph=True)(torch.ones(1, 1), torch.zeros(1, 2).int())
+layer.act_type = tv.gemm.Activation.ReLU
+print(run(-999 * layer.weight[0, 1:2].sign(), torch.zeros(1, 2).int()).item())
+"""
+    output = subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.PIPE, text=True).stdout
+    assert output.splitlines() == ["True []", "True [2]", "none", "0.0"]
+
+
+@pytest.mark.parametrize("ndim", [1, 2, 3, 4])
+@pytest.mark.parametrize("max_voxels", [10, 5000])
+def test_point_to_voxel(max_voxels, ndim):
     torch.manual_seed(0)
-    points = torch.randn(3000, 4) * 2
+    points, grid = torch.randn(3000, 4) * 2, ([0.5, 1, 2, 0.7][:ndim], [-4, -3, -2, 0][:ndim] + [4, 5, 2, 3][:ndim])
     results = []
     for utils in (ours.utils, their_utils):
-        generator = utils.PointToVoxel([0.5, 1, 2], [-4, -3, -2, 4, 5, 2], 4, max_voxels, 5)
+        generator = utils.PointToVoxel(*grid, 4, max_voxels, 5)
         *voxels, ids = generator.generate_voxel_with_id(points)
         gathered = utils.gather_features_by_pc_voxel_id(voxels[0][:, 0], ids, -7)
         results.append((voxels, ids, gathered, generator.grid_size, generator.vsize, generator.coors_range))

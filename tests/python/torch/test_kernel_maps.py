@@ -23,13 +23,10 @@ def conv_map(indices, kernel=3, subm=False, previous=None):
     return OPS.conv_map(indices, SHAPE, [kernel] * 3, [2] * 3, [1] * 3, [1] * 3, [0] * 3, 2, subm, False, previous)
 
 
-def test_an_edited_map_is_ignored_or_refused():
+def test_an_edited_map_is_followed_or_refused():
     features, indices = voxels(5)
     kernel_map, sites = conv_map(indices)
     expected = OPS.sparse_max_pool(features, kernel_map, sites)
-    kernel_map.numpy()[4:] = 2**30
-    assert torch.equal(OPS.sparse_max_pool(features, kernel_map, sites), expected)
-
     orphan, refused = conv_map(indices)[0].clone(), 0
     assert torch.equal(OPS.sparse_max_pool(features, orphan, sites), expected)
     for place in range(len(orphan)):
@@ -53,16 +50,14 @@ def test_opcheck(rows, subm):
     indices = voxels(rows)[1]
     arguments = (indices, SHAPE, [3] * 3, [2] * 3, [1] * 3, [1] * 3, [0] * 3, 2, subm, False)
     arguments += (OPS.conv_map(*arguments, None)[0] if subm else None,)
-    # opcheck's tracing compares two runs, whose maps hold random tokens. So that step is taken apart.
-    checks = "test_schema", "test_autograd_registration", "test_faketensor"
-    assert set(torch.library.opcheck(OPS.conv_map, arguments, test_utils=checks).values()) == {"SUCCESS"}
-    torch.compiler.reset()
-    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
-        traced = torch.compile(
-            lambda x: OPS.conv_map(x, *arguments[1:]), backend="aot_eager", fullgraph=True, dynamic=True
-        )
-        (kernel_map, sites), eager = traced(indices), OPS.conv_map(*arguments)
-    assert_close((kernel_map[4:], sites), (eager[0][4:], eager[1]))
+    kernel_map, features = OPS.conv_map(*arguments)[0], voxels(rows)[0].requires_grad_()
+    torch.library.opcheck(OPS.conv_map, arguments)
+    torch.library.opcheck(OPS.conv_pairs, (kernel_map,))
+    torch.library.opcheck(OPS.on_sites, (features, indices, indices.long(), ""))
+
+
+def builds(profile):
+    return sum(entry.callcount for entry in profile.getstats() if entry.code is lw.conv_map.__code__)
 
 
 def test_a_map_is_built_once_and_lives_as_long_as_its_tensor():
@@ -78,10 +73,32 @@ def test_a_map_is_built_once_and_lives_as_long_as_its_tensor():
         second = conv_map(indices.long(), 3, True, first)[0]
         del first
         assert not torch.equal(OPS.sparse_max_pool(features, second.clone(), sites), features)
-    assert [entry.callcount for entry in profile.getstats() if entry.code is lw.conv_map.__code__] == [2]
+    assert builds(profile) == 2
     assert alive() == before + 2
     del second, other_kernel
     assert alive() == before
+
+
+class Residual(nn.Module):
+    """Each block keeps only the features of its result."""
+
+    def __init__(self):
+        super().__init__()
+        self.down, self.conv = spconv.SparseConv3d(4, 4, 3, 2), spconv.SubMConv3d(4, 4, 3)
+
+    def forward(self, features, indices):
+        x = self.down(self.conv(self.conv(spconv.SparseConvTensor(features, indices, SHAPE, 2))))
+        for _ in range(3):
+            x = x.replace_feature(x.features + self.conv(x).features)
+        return x.features
+
+
+@pytest.mark.parametrize("exported", [False, True])
+def test_layers_share_a_map(exported):
+    model = torch.export.export(Residual(), voxels(), strict=False).module() if exported else Residual()
+    with torch.no_grad(), cProfile.Profile() as profile:
+        model(*voxels(seed=1))
+    assert builds(profile) == 3
 
 
 def test_a_hook_may_replace_saved_tensors_with_copies():

@@ -153,8 +153,9 @@ def test_add_input_is_added():
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
 def test_a_shared_map_is_never_stale(key, mode):
     layer = spconv.SubMConv3d(4, 4, 3, indice_key=key)
-    with mode(), Calls() as calls:
-        x = layer(layer(sparse(300)))
+    with mode():
+        with Calls() as calls:
+            x = layer(layer(sparse(300)))
         assert calls.submanifold_maps() == 1
         x.indices.data.copy_(voxels(300, seed=1)[1])
         fresh = spconv.SparseConvTensor(x.features, x.indices.clone(), SHAPE, 2)

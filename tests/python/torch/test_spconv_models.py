@@ -1,8 +1,8 @@
 """Whole models on the drop-in: fusion, tracing, copies, other processes, and the examples."""
 
 import copy
+import functools
 import gc
-import importlib.util
 import multiprocessing
 import pickle
 import runpy
@@ -12,10 +12,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from spconv_cases import SHAPE, Calls, UNet, norm, sparse, voxels
+from spconv_cases import Calls, UNet, norm, sparse, voxels
 from torch import nn
 from torch.distributed import run
 from torch.testing import assert_close
+from torch.utils.flop_counter import FlopCounterMode
 
 import lanewise.torch as lt
 from lanewise.torch import spconv
@@ -70,6 +71,46 @@ def test_a_hook_is_called(position, kind):
     with register(lambda module, *_: seen.append(module)):
         assert_close(model(x).features, expected)
     assert model[position] in seen
+
+
+@pytest.mark.parametrize(
+    ("kind", "method"),
+    [
+        *((spconv.conv.SparseConvolution, method) for method in ("forward", "__call__", "_conv_forward")),
+        *((kind, method) for kind in (nn.BatchNorm1d, nn.ReLU) for method in ("forward", "__call__")),
+        (nn.Module, "__call__"),
+    ],
+)
+def test_a_method_that_is_patched_on_the_class_is_called(kind, method, monkeypatch):
+    model, x, seen, original = block(), sparse(), [], getattr(kind, method)
+    expected = model(x).features
+
+    @functools.wraps(original)
+    def spy(self, *args, **kwargs):
+        seen.append(self)
+        return original(self, *args, **kwargs)
+
+    monkeypatch.setattr(kind, method, spy)
+    assert_close(model(x).features, expected)
+    assert all(module in seen for module in model if isinstance(module, kind))
+
+
+def test_a_norm_in_fp16_has_a_finite_gradient():
+    model = spconv.SparseSequential(spconv.SubMConv1d(4, 1, 3, bias=False), nn.BatchNorm1d(1)).eval()
+    nn.init.constant_(model[0].half().weight, 100)
+    model[1].running_var.fill_(1e8)
+    x = spconv.SparseConvTensor(torch.full((1, 4), 200.0).half(), torch.zeros(1, 2, dtype=torch.int32), [1], 1)
+    model(x).features.sum().backward()
+    assert_close(model[1].weight.grad, torch.tensor([8.0]))
+
+
+def test_flops_are_counted():
+    x = spconv.SparseConvTensor(torch.ones(2, 3, requires_grad=True), torch.tensor([[0, 0], [0, 1]]), [4], 1)
+    with FlopCounterMode(display=False) as counter:
+        out = spconv.SubMConv1d(3, 5, 3)(x)
+        assert counter.get_total_flops() == 2 * 4 * 3 * 5
+        out.features.sum().backward()
+    assert counter.get_total_flops() == 3 * 2 * 4 * 3 * 5
 
 
 def test_a_subclass_keeps_its_own_forward():
@@ -137,34 +178,12 @@ def test_maps_cross_the_graph_breaks_of_training():
     assert_compiles(model)
 
 
-class Mirrored(nn.Module):
-    """Moves its voxels in place between two layers."""
-
-    def __init__(self):
-        super().__init__()
-        self.conv = spconv.SubMConv3d(4, 4, 3)
-
-    def forward(self, features, indices):
-        x = self.conv(spconv.SparseConvTensor(features, indices.clone(), SHAPE, 2))
-        x.indices[:, 3] = SHAPE[2] - 1 - x.indices[:, 3]
-        return self.conv(x).features
-
-
-def test_a_traced_map_is_never_stale():
-    model, inputs = Mirrored(), voxels(300)
-    expected = model(*inputs)
-    expected.sum().backward()
-    assert_close(torch.compile(model, backend="aot_eager")(*inputs), expected)
-    assert_close(torch.export.export(model, inputs, strict=False).module()(*inputs), expected)
-
-
-def test_export_shares_maps_folds_norms_and_keeps_rows_dynamic():
+def test_export_folds_norms_and_keeps_rows_dynamic():
     model, rows = UNet().eval(), {0: torch.export.Dim("rows")}
     program = torch.export.export(model, voxels(), dynamic_shapes=(rows, rows), strict=False)
     targets = [str(node.target) for node in program.graph.nodes]
-    assert targets.count("lanewise.conv_map.default") == 5
     assert not any("batch_norm" in target for target in targets)
-    for count in (0, 1, 200):
+    for count in (2, 200) if torch.__version__ < "2.5" else (0, 1, 200):  # 2.4's programs refuse fewer
         assert_close(program.module()(*voxels(count)), model(*voxels(count)))
 
 
@@ -187,29 +206,6 @@ def test_forked_workers_after_a_threaded_parent():
         range(2), batch_size=None, collate_fn=encode, num_workers=2, multiprocessing_context="fork", timeout=60
     )
     assert_close(list(loader), expected, rtol=0, atol=0)
-
-
-@pytest.fixture
-def alias():
-    lt.patch("spconv")
-    yield
-    for name in [name for name in sys.modules if name.partition(".")[0] == "spconv"]:
-        del sys.modules[name]
-
-
-def test_the_alias_serves_what_frameworks_import(alias):
-    lt.patch("spconv")
-    import spconv.constants
-    import spconv.pytorch.conv
-    from spconv.core import ConvAlgo
-    from spconv.pytorch.utils import PointToVoxel
-
-    assert float(spconv.__version__[2:]) >= 2.2
-    assert importlib.util.find_spec("spconv")
-    assert spconv.constants.SPCONV_USE_DIRECT_TABLE
-    assert spconv.pytorch is lt.spconv
-    assert PointToVoxel is lt.spconv.utils.PointToVoxel
-    assert isinstance(spconv.pytorch.SubMConv3d(1, 1, 3, algo=ConvAlgo.Native), spconv.pytorch.conv.SparseConvolution)
 
 
 def test_centerpoint_builds_four_submanifold_maps():

@@ -1,10 +1,21 @@
 """Makes `import spconv` find the drop-in."""
 
+import importlib
 import sys
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
+from types import ModuleType
 
 from .. import spconv as drop_in
+from . import cumm, spconv_utils
+
+
+def _package(name: str, **members: object) -> ModuleType:
+    """With no search path of its own, a submodule that it lacks cannot come from the real package."""
+    package = sys.modules[name] = module_from_spec(ModuleSpec(name, None, is_package=True))
+    vars(package).update(members)
+    sys.modules.update({f"{name}.{key}": value for key, value in members.items() if isinstance(value, ModuleType)})
+    return package
 
 
 def install() -> None:
@@ -14,17 +25,24 @@ def install() -> None:
     if sys.modules.get("spconv") is not None:
         raise RuntimeError("patch: spconv is imported already; call patch() before the imports that use it")
 
-    # With no search path of its own, a submodule that the drop-in lacks cannot come from the real package.
-    package = module_from_spec(ModuleSpec("spconv", None, is_package=True))
-    children = {"pytorch": drop_in, "constants": drop_in.constants, "core": drop_in.core}
-    vars(package).update(
-        children,
+    _package(
+        "spconv",
+        pytorch=drop_in,
+        constants=drop_in.constants,
+        core=drop_in.core,
+        utils=spconv_utils,
         ConvAlgo=drop_in.ConvAlgo,
         __version__=drop_in.__version__,
         SPCONV_VERSION_NUMBERS=[int(part) for part in drop_in.__version__.split(".")],
     )
-    sys.modules["spconv"] = package
-    for name, module in children.items():
-        sys.modules[f"spconv.{name}"] = module
-    for name in ("constants", "conv", "core", "modules", "pool", "utils"):
-        sys.modules[f"spconv.pytorch.{name}"] = getattr(drop_in, name)
+    for name in drop_in.__all__:
+        if isinstance(member := getattr(drop_in, name), ModuleType):
+            sys.modules[f"spconv.pytorch.{name}"] = member
+
+    try:
+        tensorview = importlib.import_module("cumm.tensorview")
+    except ImportError:
+        tensorview = cumm
+        _package("cumm", tensorview=cumm, core_cc=_package("cumm.core_cc", tensorview_bind=cumm))
+    # Exporters look a layer's activation up among cumm's, which equal no others.
+    drop_in.conv.no_activation = tensorview.gemm.Activation.None_

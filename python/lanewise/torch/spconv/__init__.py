@@ -1,6 +1,6 @@
 """A drop-in for `spconv.pytorch` 2.3 on the CPU: the same constructors, state dicts and results."""
 
-from . import constants, conv, core, modules, pool, utils
+from . import constants, conv, core, functional, identity, modules, pool, tables, utils
 from ._layouts import convert_state_dict, convert_weight
 from .conv import (
     SparseConv1d,
@@ -21,14 +21,43 @@ from .conv import (
     SubMConv4d,
 )
 from .core import ConvAlgo, SparseConvTensor
-from .modules import SparseBatchNorm, SparseIdentity, SparseModule, SparseReLU, SparseSequential, ToDense
-from .pool import SparseMaxPool1d, SparseMaxPool2d, SparseMaxPool3d, SparseMaxPool4d
+from .identity import Identity
+from .modules import (
+    RemoveGrid,
+    SparseBatchNorm,
+    SparseIdentity,
+    SparseModule,
+    SparseReLU,
+    SparseSequential,
+    ToDense,
+    assign_name_for_sparse_modules,
+)
+from .pool import (
+    SparseAvgPool1d,
+    SparseAvgPool2d,
+    SparseAvgPool3d,
+    SparseGlobalAvgPool,
+    SparseGlobalMaxPool,
+    SparseMaxPool1d,
+    SparseMaxPool2d,
+    SparseMaxPool3d,
+    SparseMaxPool4d,
+)
+from .tables import AddTable, ConcatTable, JoinTable
 
 # The release of spconv that this stands in for. Frameworks choose their code paths by it.
 __version__ = "2.3.8"
 
 __all__ = [
+    "AddTable",
+    "ConcatTable",
     "ConvAlgo",
+    "Identity",
+    "JoinTable",
+    "RemoveGrid",
+    "SparseAvgPool1d",
+    "SparseAvgPool2d",
+    "SparseAvgPool3d",
     "SparseBatchNorm",
     "SparseConv1d",
     "SparseConv2d",
@@ -39,6 +68,8 @@ __all__ = [
     "SparseConvTranspose2d",
     "SparseConvTranspose3d",
     "SparseConvTranspose4d",
+    "SparseGlobalAvgPool",
+    "SparseGlobalMaxPool",
     "SparseIdentity",
     "SparseInverseConv1d",
     "SparseInverseConv2d",
@@ -56,12 +87,16 @@ __all__ = [
     "SubMConv3d",
     "SubMConv4d",
     "ToDense",
+    "assign_name_for_sparse_modules",
     "constants",
     "conv",
     "convert_state_dict",
     "convert_weight",
     "core",
+    "functional",
+    "identity",
     "modules",
     "pool",
+    "tables",
     "utils",
 ]

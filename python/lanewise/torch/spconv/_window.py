@@ -1,14 +1,15 @@
 """What convolution and pooling share: a window that slides over the grid, and the kernel map that it gives."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..._checks import Checks
-from .._bridge import check
-from .._map import conv_map
+from .._bridge import check, is_recorded
+from ._sizes import sized_map, stacked
 from .core import ConvAlgo, IndiceData, SparseConvTensor
 from .modules import SparseModule
 
@@ -17,17 +18,13 @@ PerAxis = int | Sequence[int]
 _VOXEL_COUNT = "max_num_voxels_during_training"
 
 
-def _exporting() -> bool:
-    """Whether this very code is running on a trace's stand-in tensors. The compiler only reads it."""
-    return torch.compiler.is_compiling() and not torch.compiler.is_dynamo_compiling()
-
-
-def _version(indices: Tensor) -> int | None:
-    """A count of the in-place writes to `indices`, if a trace is running that keeps one."""
-    return indices._version if _exporting() and not indices.is_inference() else None
-
-
 class Window(SparseModule):
+    """A layer never changes its input: the maps that it builds go to its result."""
+
+    # spconv's own pickles of a pooling layer lack these.
+    transposed = False
+    output_padding: Sequence[int] = ()
+
     def __init__(
         self,
         ndim: int,
@@ -45,7 +42,6 @@ class Window(SparseModule):
         output_padding: PerAxis = 0,
     ) -> None:
         super().__init__(name)
-        self._op = type(self).__name__
         per_axis = Checks(self._op).integers
         self.ndim = ndim
         self.kernel_size = list(per_axis("kernel_size", kernel_size, ndim, 1))
@@ -61,6 +57,10 @@ class Window(SparseModule):
         if self.record_voxel_count:
             self.register_buffer(_VOXEL_COUNT, torch.zeros(1, dtype=torch.int32))
 
+    @property
+    def _op(self) -> str:
+        return type(self).__name__
+
     def extra_repr(self) -> str:
         names = ("kernel_size", "stride", "padding", "dilation", "indice_key")
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
@@ -69,63 +69,61 @@ class Window(SparseModule):
         """With `record_voxel_count`, the most rows that the layer has put out."""
         return self._buffers.get(_VOXEL_COUNT)
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
-        if self.record_voxel_count:
+    def _load_weight_different_layout(self, state_dict: dict[str, Any], prefix: str, *_rest: Any) -> None:
+        """A checkpoint may lack the voxel count. spconv's own pickles hold a hook of this name."""
+        if _VOXEL_COUNT in self._buffers:
             state_dict.setdefault(prefix + _VOXEL_COUNT, torch.zeros(1, dtype=torch.int32))
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)  # type: ignore[no-untyped-call, unused-ignore]
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        self._load_weight_different_layout(state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     def _check(self, x: SparseConvTensor) -> None:
         if not isinstance(x, SparseConvTensor):
             raise TypeError(f"{self._op}: input is a {type(x).__name__}, but must be a SparseConvTensor")
-        check(self._op, features=x.features, indices=x.indices)
+        check(self._op, any_type=x.features.dtype == torch.float64, features=x.features)
+        check(self._op, indices=x.indices)
         if len(x.spatial_shape) != self.ndim:
             raise ValueError(f"{self._op}: spatial_shape is {x.spatial_shape}, but must have {self.ndim} axes")
 
     def _build_map(self, x: SparseConvTensor, previous: Tensor | None = None) -> IndiceData:
-        shape = list(x.spatial_shape)
-        window = (self.kernel_size, self.stride, self.padding, self.dilation, self.output_padding)
-        kernel_map, out_indices = conv_map(
-            x.indices, shape, *window, x.batch_size, self.subm, self.transposed, previous
+        shape, zeros = list(x.spatial_shape), [0] * self.ndim
+        extra = list(self.output_padding) or zeros
+        # Stride and padding have no effect on a submanifold map, and must not keep layers from sharing one.
+        steps = [[1] * self.ndim, zeros] if self.subm else [self.stride, self.padding]
+        window = [self.kernel_size, *steps, self.dilation, extra]
+        kernel_map, out_indices = sized_map(
+            x.indices, [x.batch_size, *shape], window, self.subm, self.transposed, previous
         )
-        return IndiceData(
-            kernel_map,
-            x.indices,
-            out_indices,
-            shape,
-            x.batch_size,
-            self.kernel_size,
-            self.dilation,
-            self.subm,
-            None if self.subm else x._maps,
-            None,
-            _version(x.indices),
-        )
-
-    def _shared_map(self, x: SparseConvTensor) -> IndiceData:
-        """A submanifold map is reused, with or without a key, only if the indices are known not to have changed."""
-        key = (*self.kernel_size, *self.dilation)
-        known = x._maps.get(key)
-        previous = None
-        if known is not None and known.spatial_shape == list(x.spatial_shape) and known.batch_size == x.batch_size:
-            if not torch.compiler.is_compiling():
-                # `out_indices` is the map's own copy, so this also notices a write through `.data` or NumPy.
-                if known.out_indices.dtype == x.indices.dtype and torch.equal(known.out_indices, x.indices):
-                    return known
-            elif known.version is not None and known.indices is x.indices and known.version == _version(x.indices):
-                return known
-            # A compiled graph sees neither values nor writes, so the operator compares them when it runs.
-            previous = known.kernel_map
-        x._maps[key] = self._build_map(x, previous)
-        return x._maps[key]
-
-    def _out_shape(self, spatial_shape: list[int]) -> list[int]:
-        axes = zip(
-            spatial_shape, self.kernel_size, self.stride, self.padding, self.dilation, self.output_padding, strict=True
-        )
-        if self.transposed:
+        axes = zip(shape, *window, strict=True)
+        if self.subm:
+            out_shape = shape
+        elif self.transposed:
             # spconv leaves the dilation out.
-            return [(n - 1) * s - 2 * p + k + extra for n, k, s, p, _, extra in axes]
-        return [(n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, s, p, d, _ in axes]
+            out_shape = [(n - 1) * s - 2 * p + k + more for n, k, s, p, _, more in axes]
+        else:
+            out_shape = [(n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, s, p, d, _ in axes]
+        return IndiceData(
+            *(kernel_map, x.indices, out_indices, shape, x.batch_size, self.kernel_size, self.dilation, self.subm),
+            input_maps=None if self.subm else x._maps,
+            out_spatial_shape=out_shape,
+            stride=self.stride,
+            padding=self.padding,
+        )
+
+    def _submanifold_map(self, x: SparseConvTensor, known: IndiceData | None) -> IndiceData:
+        if known is None:
+            return self._build_map(x)
+        # `out_indices` is the map's own copy, so this notices any write. In a trace, the operator compares the values.
+        if (
+            not is_recorded(x.indices)
+            and (known.spatial_shape, known.batch_size) == (list(x.spatial_shape), x.batch_size)
+            and torch.equal(known.out_indices, x.indices)
+            # The backward pass can't keep a tensor that was made in inference mode.
+            and known.kernel_map.is_inference() == torch.is_inference_mode_enabled()
+        ):
+            return replace(known, indices=x.indices, stride=self.stride, padding=self.padding)
+        return self._build_map(x, known.kernel_map)
 
     def _check_key(self, x: SparseConvTensor) -> None:
         known = x.find_indice_pair(self.indice_key)
@@ -145,15 +143,17 @@ class Window(SparseModule):
         self._check_key(x)
         out = x.shadow_copy()
         if self.subm:
-            if _exporting() and type(x.indices) is Tensor:
-                # Real indices belong to a tensor that outlives the trace, and must not be left with a stand-in map.
-                out._maps = dict(x._maps)
-            data = self._shared_map(out)
+            kernel = (*self.kernel_size, *self.dilation)
+            data = self._submanifold_map(x, x._maps.get(kernel))
+            out._maps = {**x._maps, kernel: data}
         else:
             data = self._build_map(x)
-            out.indices, out.spatial_shape, out._maps = data.out_indices, self._out_shape(x.spatial_shape), {}
+            out.indices, out.spatial_shape, out._maps = data.out_indices, list(data.out_spatial_shape or ()), {}
             if self.transposed and max(self.dilation) > 1:
                 self._crop(data, out)
+            elif self.indice_key is not None:
+                # An inverse layer compares the two.
+                data.out_indices = out.indices.clone()
             if self.record_voxel_count:
                 getattr(self, _VOXEL_COUNT).clamp_(min=out.indices.shape[0])
         if self.indice_key is not None:
@@ -165,6 +165,6 @@ class Window(SparseModule):
         for axis, size in enumerate(out.spatial_shape):
             if size < 1:
                 raise ValueError(f"{self._op}: axis {axis} of the output has size {size}, but must have at least 1")
-        kept_rows = (out.indices[:, 1:] < out.indices.new_tensor(out.spatial_shape)).all(1).nonzero()[:, 0]
+        kept_rows = (out.indices[:, 1:] < stacked(out.spatial_shape)).all(1).nonzero()[:, 0]
         out.indices = out.indices.index_select(0, kept_rows)
         data.kept_rows = kept_rows

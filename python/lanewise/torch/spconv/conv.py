@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from .._bridge import autocast, check
+from .._bridge import autocast, check, widened
 from .._conv import sparse_conv
-from ._fusion import apply_epilogue, is_plain
+from .._map import conv_pairs
+from ._fusion import apply_epilogue, is_plain, own_methods
 from ._window import PerAxis, Window
-from .core import ConvAlgo, IndiceData, SparseConvTensor
+from .core import Activation, ConvAlgo, IndiceData, SparseConvTensor
 
 __all__ = [
     "SparseConv1d",
@@ -32,6 +33,9 @@ __all__ = [
     "SubMConv4d",
 ]
 
+# `patch()` makes this cumm's own. No layer holds it, so that no pickle needs cumm.
+no_activation: Any = Activation.None_
+
 
 class SparseConvolution(Window):
     """Every kind of convolution. `weight` is [out_channels, *kernel_size, in_channels].
@@ -40,6 +44,8 @@ class SparseConvolution(Window):
     """
 
     bias: nn.Parameter | None
+    act_alpha: float = 0
+    act_beta: float = 0
 
     def __init__(
         self,
@@ -60,7 +66,9 @@ class SparseConvolution(Window):
         algo: ConvAlgo | None = None,
         fp32_accum: bool | None = None,
         record_voxel_count: bool = False,
-        *,
+        act_type: Any = None,
+        act_alpha: float = 0,
+        act_beta: float = 0,
         large_kernel_fast_algo: bool = False,
         name: str | None = None,
         device: torch.device | str | None = None,
@@ -85,6 +93,9 @@ class SparseConvolution(Window):
         self.groups = groups
         self.inverse = inverse
         self.fp32_accum = fp32_accum
+        self.act_alpha, self.act_beta = act_alpha, act_beta
+        if act_type is not None:
+            self.act_type = act_type
         self.conv1x1 = max(self.kernel_size) == 1 and (subm or max(self.stride) == 1)
         if groups != 1:
             raise ValueError(f"{self._op}: groups is {groups}, but must be 1")
@@ -97,6 +108,14 @@ class SparseConvolution(Window):
         self.register_parameter("bias", nn.Parameter(self.weight.new_empty(out_channels)) if bias else None)
         self.reset_parameters()
 
+    @property
+    def act_type(self) -> Any:
+        return self.__dict__.get("act_type", no_activation)
+
+    @act_type.setter
+    def act_type(self, value: Any) -> None:
+        self.__dict__["act_type"] = value
+
     def reset_parameters(self) -> None:
         """The distribution that PyTorch's dense convolutions start from."""
         bound = 1 / math.sqrt(max(self.in_channels * math.prod(self.kernel_size), 1))
@@ -108,52 +127,112 @@ class SparseConvolution(Window):
         return f"{self.in_channels}, {self.out_channels}, {super().extra_repr()}, bias={self.bias is not None}"
 
     def forward(self, input: SparseConvTensor, add_input: SparseConvTensor | None = None) -> SparseConvTensor:
-        """`add_input` has the output's sites, and is added to it."""
-        return self._fused(input, None, False, None if add_input is None else add_input.features)
+        """`add_input` has the output's sites, and is added to it before the activation."""
+        names: dict[str, Any] = {"name": self.name, "sparse_unique_name": self._sparse_unique_name}
+        activation = {"act_type": self.act_type, "act_alpha": self.act_alpha, "act_beta": self.act_beta}
+        return self._conv_forward(self.training, input, self.weight, self.bias, add_input, **names, **activation)
+
+    def _conv_forward(
+        self,
+        training: bool,
+        input: SparseConvTensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        add_input: SparseConvTensor | None = None,
+        channel_scale: Tensor | None = None,
+        output_scale: float | None = None,
+        name: str | None = None,
+        sparse_unique_name: str = "",
+        act_type: Any = Activation.None_,
+        act_alpha: float = 0,
+        act_beta: float = 0,
+    ) -> SparseConvTensor:
+        """Quantization toolkits call or override this, with spconv's arguments. Its scales are for int8 only."""
+        activation = self._activation(act_type)
+        out = self._convolve(input, weight, bias, None, add_input, activation == Activation.ReLU.value)
+        if activation == Activation.Sigmoid.value:
+            out.features = out.features.sigmoid()
+        elif activation == Activation.LeakyReLU.value:
+            out.features = nn.functional.leaky_relu(out.features, act_alpha)
+        return out
+
+    def _activation(self, act_type: Any) -> int:
+        # The compiler can't read a value of cumm's own type, which the default may be.
+        value = 0 if act_type is no_activation else getattr(act_type, "value", None)
+        if value not in (0, 1, 2, 3):
+            raise ValueError(f"{self._op}: act_type is {act_type!r}, but must be None_, ReLU, Sigmoid or LeakyReLU")
+        return int(value)
 
     def _can_fuse(self) -> bool:
-        return not self.training and is_plain(self, SparseConvolution)
+        return not self.training and is_plain(self, _METHODS) and not self._activation(self.act_type)
 
-    def _fused(
-        self, x: SparseConvTensor, norm: tuple[Tensor, Tensor] | None, relu: bool, residual: Tensor | None = None
+    def _fused(self, x: SparseConvTensor, norm: tuple[Tensor, Tensor] | None, relu: bool) -> SparseConvTensor:
+        return self._convolve(x, self.weight, self.bias, norm, None, relu)
+
+    def _convolve(
+        self,
+        x: SparseConvTensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        norm: tuple[Tensor, Tensor] | None,
+        add_input: SparseConvTensor | None,
+        relu: bool,
     ) -> SparseConvTensor:
         self._check(x)
-        check(self._op, weight=self.weight, bias=self.bias, add_input=residual)
+        double = x.features.dtype == torch.float64
+        check(self._op, any_type=double, weight=weight, bias=bias)
+        if double and weight.dtype != torch.float64:
+            raise TypeError(
+                f"{self._op}: features is torch.float64, but weight is not; convert it with features.float()"
+            )
         if x.features.shape[1] != self.in_channels:
             raise ValueError(
                 f"{self._op}: features has {x.features.shape[1]} channels, but in_channels is {self.in_channels}"
             )
-        features, weight, residual = autocast(x.features), autocast(self.weight), autocast(residual)
-        scale, bias = None, None if self.bias is None else self.bias.float()
+        scale, bias = None, None if bias is None else widened(bias)
         if norm is not None:
             scale, shift = norm
             bias = shift if bias is None else bias * scale + shift
 
+        features, data, residual = x.features, None, None
         if self.conv1x1:
+            out = x.shadow_copy()
+        elif self.inverse:
+            features, data, out = self._restore(x)
+        else:
+            data, out = self._slide(x)
+        if add_input is not None:
+            residual = add_input._features_on(out.indices, f"{self._op}: add_input must have the output's sites")
+        features, weight, residual = autocast(features), autocast(weight), autocast(residual)
+
+        if data is None:
             # spconv reads this weight's memory as [in, out] without transposing it, and checkpoints were trained so.
             sums = features @ weight.reshape(self.in_channels, self.out_channels)
-            return x.replace_feature(apply_epilogue(sums, scale, bias, residual, relu))
+        elif double or data.kept_rows is not None:
+            sums = self._sums(features, weight, data)
+        else:
+            epilogue = scale, bias, residual, relu
+            out.features = sparse_conv(features, weight, data.kernel_map, out.indices, *epilogue, self.inverse)
+            return out
+        out.features = apply_epilogue(sums, scale, bias, residual, relu)
+        return out
 
-        data, out = self._restore(x) if self.inverse else self._slide(x)
-        if data.kept_rows is None:
-            return out.replace_feature(
-                sparse_conv(features, weight, data.kernel_map, out.indices, scale, bias, residual, relu, self.inverse)
-            )
-        sums = self._cropped_sums(features, weight, data, data.kept_rows)
-        return out.replace_feature(apply_epilogue(sums, scale, bias, residual, relu))
+    def _sums(self, features: Tensor, weight: Tensor, data: IndiceData) -> Tensor:
+        """The bare convolution, in float64 too, over a map of whose outputs only `kept_rows` may exist."""
+        sites, kept = data.indices if self.inverse else data.out_indices, data.kept_rows
+        if kept is not None and self.inverse:
+            features = features.new_zeros(data.out_indices.shape[0], self.in_channels).index_copy(0, kept, features)
+        if features.dtype == torch.float64:
+            inputs, outputs, tap = conv_pairs(data.kernel_map)
+            inputs, outputs = (outputs, inputs) if self.inverse else (inputs, outputs)
+            windows = features.new_zeros(sites.shape[0], math.prod(self.kernel_size), self.in_channels)
+            sums = windows.index_put((outputs, tap), features[inputs], accumulate=True).flatten(1) @ weight.flatten(1).T
+        else:
+            sums = sparse_conv(features, weight, data.kernel_map, sites, None, None, None, False, self.inverse)
+        return sums if kept is None or self.inverse else sums.index_select(0, kept)
 
-    def _cropped_sums(self, features: Tensor, weight: Tensor, data: IndiceData, kept_rows: Tensor) -> Tensor:
-        """The bare convolution over a map of whose outputs only `kept_rows` exist."""
-        sites = data.indices if self.inverse else data.out_indices
-        if self.inverse:
-            features = features.new_zeros(data.out_indices.shape[0], self.in_channels).index_copy(
-                0, kept_rows, features
-            )
-        sums: Tensor = sparse_conv(features, weight, data.kernel_map, sites, None, None, None, False, self.inverse)
-        return sums if self.inverse else sums.index_select(0, kept_rows)
-
-    def _restore(self, x: SparseConvTensor) -> tuple[IndiceData, SparseConvTensor]:
-        """Like `_slide`, for an inverse layer: the map under its key, and that map's input sites."""
+    def _restore(self, x: SparseConvTensor) -> tuple[Tensor, IndiceData, SparseConvTensor]:
+        """For an inverse layer: the features, the map under its key, and a tensor with that map's input sites."""
         data = x.find_indice_pair(self.indice_key)
         key = f"{self._op}: indice_key {self.indice_key!r}"
         if data is None:
@@ -162,9 +241,13 @@ class SparseConvolution(Window):
             raise ValueError(f"{key} names a submanifold layer, which has no inverse")
         if data.ksize != self.kernel_size:
             raise ValueError(f"{key} has kernel_size {data.ksize}, but this layer has {self.kernel_size}")
+        sites = data.out_indices if data.kept_rows is None else data.out_indices.index_select(0, data.kept_rows)
         out = x.shadow_copy()
-        out.indices, out.spatial_shape, out._maps = data.indices, data.spatial_shape, data.input_maps
-        return data, out
+        out.indices, out.spatial_shape, out._maps = data.indices, list(data.spatial_shape), data.input_maps
+        return x._features_on(sites, f"{key} names a layer whose output had other sites than this input"), data, out
+
+
+_METHODS = own_methods(SparseConvolution, "forward", "_conv_forward")
 
 
 class _SparseConv(SparseConvolution):

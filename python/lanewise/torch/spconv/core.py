@@ -4,15 +4,17 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.utils import _pytree
 
-from .._bridge import check
-from .._dense import to_dense
+from .._bridge import FLOATS, check, is_recorded
+from .._map import conv_pairs, on_sites
+from ._sizes import as_size, sized_dense
 
-__all__ = ["ConvAlgo", "SparseConvTensor"]
+__all__ = ["Activation", "ConvAlgo", "SparseConvTensor"]
 
 
 class ConvAlgo(Enum):
@@ -23,9 +25,30 @@ class ConvAlgo(Enum):
     MaskSplitImplicitGemm = 2
 
 
+@dataclass(unsafe_hash=True)
+class Activation:
+    """What a convolution's `act_type` may be, without cumm: its `tensorview.gemm.Activation`, which pickles alike."""
+
+    None_: ClassVar["Activation"]
+    ReLU: ClassVar["Activation"]
+    Sigmoid: ClassVar["Activation"]
+    LeakyReLU: ClassVar["Activation"]
+
+    value: int
+
+    def __getstate__(self) -> int:
+        return self.value
+
+    def __setstate__(self, value: int) -> None:
+        self.value = value
+
+
+Activation.None_, Activation.ReLU, Activation.Sigmoid, Activation.LeakyReLU = map(Activation, range(4))
+
+
 @dataclass(eq=False)
 class IndiceData:
-    """A kernel map, with what it was built from. Only the layers read it, but pickles hold its name and fields."""
+    """A kernel map, with what it was built from, under spconv's names. Pickles hold its name and fields."""
 
     kernel_map: Tensor
     indices: Tensor
@@ -39,20 +62,48 @@ class IndiceData:
     input_maps: dict[Any, "IndiceData"] | None = None
     # The rows of `out_indices` that the layer kept, if not all.
     kept_rows: Tensor | None = None
-    # While exporting, the number of in-place writes that `indices` had seen.
-    version: int | None = None
+    out_spatial_shape: list[int] | None = None
+    stride: list[int] | None = None
+    padding: list[int] | None = None
+
+    def _pairs(self) -> tuple[Tensor, Tensor]:
+        """The input and output rows [2, pairs] by tap, and how many each tap has."""
+        inputs, outputs, taps = conv_pairs(self.kernel_map)
+        if self.kept_rows is not None:
+            kept = torch.isin(outputs, self.kept_rows)
+            inputs, outputs, taps = inputs[kept], torch.searchsorted(self.kept_rows, outputs[kept]), taps[kept]
+        order = (taps * len(self.indices) + inputs).argsort()
+        return torch.stack([inputs, outputs])[:, order].int(), taps.bincount(minlength=math.prod(self.ksize))
+
+    @property
+    def indice_pairs(self) -> Tensor:
+        """[2, taps, inputs]: each tap's input and output rows, and then -1."""
+        pairs, counts = self._pairs()
+        used = torch.arange(max(len(self.indices), int(counts.max()))) < counts[:, None]
+        return pairs.new_full((2, *used.shape), -1).masked_scatter_(used, pairs)
+
+    @property
+    def indice_pair_num(self) -> Tensor:
+        """Each tap's pairs. spconv counts a submanifold map's only before the centre, since the rest mirror those."""
+        counts = self._pairs()[1].int()
+        if self.is_subm:
+            counts[len(counts) // 2 :] = 0
+        return counts
 
 
-def _size(value: Any) -> Any:
-    """Frameworks pass NumPy integers and one-element tensors. A traced size stays symbolic."""
-    return value if isinstance(value, (int, torch.SymInt)) else int(value)
-
-
+@dataclass(init=False, repr=False, eq=False)
 class SparseConvTensor:
     """`features` [N, C] at `indices` [N, 1 + ndim], which are (batch, z, y, x) in a grid of `spatial_shape`.
 
-    The arguments from `grid` on, other than `indice_dict`, serve spconv's GPU kernels and have no effect.
+    The arguments from `grid` on, other than `indice_dict`, serve spconv's GPU kernels and have no effect. It is a
+    dataclass and a pytree, as FSDP finds a module's inputs and outputs by one or the other.
     """
+
+    features: Tensor
+    indices: Tensor
+    spatial_shape: list[int]
+    batch_size: int
+    indice_dict: dict[Any, IndiceData]
 
     def __init__(
         self,
@@ -68,16 +119,17 @@ class SparseConvTensor:
         enable_timer: bool = False,
         force_algo: ConvAlgo | None = None,
     ) -> None:
-        check("SparseConvTensor", features=features, indices=indices)
+        check("SparseConvTensor", any_type=True, features=features)
+        check("SparseConvTensor", indices=indices)
         self.features = features
         self.indices = indices
-        self.spatial_shape: list[int] = [_size(size) for size in spatial_shape]
-        self.batch_size: int = _size(batch_size)
+        self.spatial_shape = [as_size(size) for size in spatial_shape]
+        self.batch_size = as_size(batch_size)
         self.grid = grid
         self.voxel_num = voxel_num
         self.indice_dict = {} if indice_dict is None else indice_dict
         self.benchmark = benchmark
-        # Submanifold maps by kernel, shared by the tensors that derive from this one and keep its sites.
+        # The submanifold maps of the layers that led here, by kernel. A layer gives its result a new dict.
         self._maps: dict[Any, IndiceData] = {}
 
         if features.dim() != 2:
@@ -96,6 +148,15 @@ class SparseConvTensor:
 
     def __repr__(self) -> str:
         return f"SparseConvTensor[shape={self.features.shape}]"
+
+    @property
+    def _features(self) -> Tensor:
+        """spconv's own `features` can't be set, so programs set this."""
+        return self.features
+
+    @_features.setter
+    def _features(self, features: Tensor) -> None:
+        self.features = features
 
     @property
     def spatial_size(self) -> int:
@@ -122,15 +183,50 @@ class SparseConvTensor:
 
     def dense(self, channels_first: bool = True) -> Tensor:
         """A contiguous [batch, C, *spatial_shape], or [batch, *spatial_shape, C]."""
-        result: Tensor = to_dense(self.features, self.indices, self.spatial_shape, self.batch_size, channels_first)
-        return result
+        sizes = [self.batch_size, *self.spatial_shape]
+        if self.features.dtype in FLOATS:
+            grid: Tensor = sized_dense(self.features, self.indices, sizes, channels_first)
+            return grid
+        # The kernel places each row's number, as two digits that float32 holds exactly.
+        numbers = torch.arange(self.features.shape[0], device="cpu") + 1
+        digits = torch.stack([numbers // 2**16, numbers % 2**16], 1).float()
+        high, low = sized_dense(digits, self.indices, sizes, False).long().unbind(-1)
+        grid = torch.nn.functional.pad(self.features, (0, 0, 1, 0))[high * 2**16 + low]
+        return grid.movedim(-1, 1).contiguous() if channels_first else grid
+
+    def _features_on(self, indices: Tensor, message: str) -> Tensor:
+        """The features, for use as the rows of `indices`. Other sites, or another order, raise the message."""
+        if indices is self.indices or (not is_recorded(indices) and torch.equal(indices, self.indices)):
+            return self.features
+        features: Tensor = on_sites(self.features, self.indices, indices, message)
+        return features
 
     def minus(self) -> "SparseConvTensor":
         return self.replace_feature(-self.features)
 
     def __add__(self, other: "SparseConvTensor | Tensor") -> "SparseConvTensor":
-        """Adds row to row, so both must have the same sites in the same order."""
-        return self.replace_feature(self.features + (other.features if isinstance(other, SparseConvTensor) else other))
+        """Another sparse tensor must have the same sites in the same order."""
+        if isinstance(other, SparseConvTensor):
+            message = "SparseConvTensor: the terms of + have different sites; add them with functional.sparse_add"
+            other = other._features_on(self.indices, message)
+        return self.replace_feature(self.features + other)
 
     def __radd__(self, other: Tensor) -> "SparseConvTensor":
         return self + other
+
+
+def _from_leaves(values: Iterable[Any], names: list[str]) -> SparseConvTensor:
+    x = object.__new__(SparseConvTensor)
+    vars(x).update(zip(names, values, strict=True))
+    return x
+
+
+_pytree.register_pytree_node(
+    SparseConvTensor,
+    lambda x: (list(vars(x).values()), list(vars(x))),
+    _from_leaves,
+    flatten_with_keys_fn=lambda x: (
+        [(_pytree.GetAttrKey(name), value) for name, value in vars(x).items()],
+        list(vars(x)),
+    ),
+)

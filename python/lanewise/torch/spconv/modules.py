@@ -7,14 +7,28 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ._fusion import apply_epilogue, fold_batch_norm, is_plain
+from ._fusion import RELU, apply_epilogue, fold_batch_norm, is_plain
 from .core import SparseConvTensor
 
-__all__ = ["SparseBatchNorm", "SparseIdentity", "SparseModule", "SparseReLU", "SparseSequential", "ToDense"]
+__all__ = [
+    "RemoveGrid",
+    "SparseBatchNorm",
+    "SparseIdentity",
+    "SparseModule",
+    "SparseReLU",
+    "SparseSequential",
+    "SparseSyncBatchNorm",
+    "ToDense",
+    "assign_name_for_sparse_modules",
+    "is_sparse_conv",
+    "is_spconv_module",
+]
 
 
 class SparseModule(nn.Module):
     """`SparseSequential` gives a module of this kind the sparse tensor, and any other only the features."""
+
+    _sparse_unique_name = ""
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
@@ -61,13 +75,13 @@ class SparseSequential(SparseModule):
             module = pending.pop(0)
             if not isinstance(input, SparseConvTensor):
                 input = module(input)
-            elif not isinstance(module, SparseModule):
+            elif not is_spconv_module(module):
                 input = input.replace_feature(_on_features(module, input.features))
-            elif module._can_fuse():
+            elif isinstance(module, SparseModule) and module._can_fuse():
                 norm = fold_batch_norm(pending[0]) if pending else None
                 if norm is not None:
                     pending.pop(0)
-                relu = len(pending) > 0 and is_plain(pending[0], nn.ReLU)
+                relu = len(pending) > 0 and is_plain(pending[0], RELU)
                 if relu:
                     pending.pop(0)
                 input = module._fused(input, norm, relu)
@@ -89,23 +103,50 @@ class ToDense(SparseModule):
         return x.dense()
 
 
-class SparseBatchNorm(nn.BatchNorm1d):
+class RemoveGrid(SparseModule):
+    def forward(self, x: SparseConvTensor) -> SparseConvTensor:
+        x.grid = None
+        return x
+
+
+class _OnFeatures:
+    """Lets a dense module take a sparse tensor too."""
+
+    def forward(self, input: Any) -> Any:
+        dense: Any = super()
+        if isinstance(input, SparseConvTensor):
+            return input.replace_feature(dense.forward(input.features))
+        return dense.forward(input)
+
+
+class SparseBatchNorm(_OnFeatures, nn.BatchNorm1d):
     """Batch norm of a sparse tensor's features, or of a plain tensor."""
 
-    def forward(self, input: Any) -> Any:
-        if isinstance(input, SparseConvTensor):
-            return input.replace_feature(super().forward(input.features))
-        return super().forward(input)
+
+class SparseSyncBatchNorm(_OnFeatures, nn.SyncBatchNorm):
+    """The same across processes."""
 
 
-class SparseReLU(nn.ReLU):
+class SparseReLU(_OnFeatures, nn.ReLU):
     """ReLU of a sparse tensor's features, or of a plain tensor."""
-
-    def forward(self, input: Any) -> Any:
-        if isinstance(input, SparseConvTensor):
-            return input.replace_feature(super().forward(input.features))
-        return super().forward(input)
 
 
 class SparseIdentity(nn.Identity):
     """Returns its input."""
+
+
+def is_spconv_module(module: nn.Module) -> bool:
+    """Whether `SparseSequential` gives it the sparse tensor."""
+    return isinstance(module, (SparseModule, SparseBatchNorm, SparseReLU))
+
+
+def is_sparse_conv(module: nn.Module) -> bool:
+    from .conv import SparseConvolution
+
+    return isinstance(module, SparseConvolution)
+
+
+def assign_name_for_sparse_modules(module: nn.Module) -> None:
+    for name, each in module.named_modules():
+        if isinstance(each, SparseModule):
+            each._sparse_unique_name = name

@@ -1,9 +1,11 @@
 """Points into voxels, and results back to the points."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ..._voxelize import voxel_grid_shape
 from .._voxelize import dynamic_voxelize, voxelize
@@ -12,7 +14,7 @@ __all__ = ["PointToVoxel", "gather_features_by_pc_voxel_id"]
 
 
 class PointToVoxel:
-    """Gathers points [N, num_point_features] into voxels, in order of first appearance."""
+    """Gathers points [N, num_point_features] into voxels of 1 to 4 axes, in order of first appearance."""
 
     def __init__(
         self,
@@ -30,21 +32,57 @@ class PointToVoxel:
         self.max_num_voxels = max_num_voxels
         self.max_num_points_per_voxel = max_num_points_per_voxel
         sizes, bounds = self._grid = list(map(float, vsize_xyz)), list(map(float, coors_range_xyz))
+        ndim = len(sizes)
+        if not 1 <= ndim <= 4 or len(bounds) != 2 * ndim:
+            raise ValueError(
+                f"PointToVoxel: vsize_xyz has {ndim} values and coors_range_xyz {len(bounds)}, "
+                "but they must have 1 to 4 and twice as many"
+            )
         # These three are in (z, y, x) order, like the indices.
-        self.grid_size = list(voxel_grid_shape(vsize_xyz, coors_range_xyz))
-        self.vsize = sizes[::-1]
-        self.coors_range = [*bounds[2::-1], *bounds[:2:-1]]
+        self.vsize = torch.tensor(sizes, dtype=torch.float32).flip(0).tolist()
+        self.coors_range = torch.tensor(bounds, dtype=torch.float32).view(2, ndim).flip(1).flatten().tolist()
+        self.grid_size = [voxel_grid_shape(*self._axis(axis))[2] for axis in range(ndim)][::-1]
+        if math.prod(self.grid_size) >= 2**63 - 1:
+            raise ValueError(f"PointToVoxel: the grid is {self.grid_size}, but must have under 2^63 - 1 cells")
+
+    def _axis(self, axis: int) -> tuple[list[float], list[float]]:
+        """A grid whose x is that axis, and which has one cell across."""
+        sizes, bounds = self._grid
+        return [sizes[axis], 1, 1], [bounds[axis], 0, 0, bounds[len(sizes) + axis], 1, 1]
+
+    def _cells(self, pc: Tensor) -> Tensor:
+        """Each point's indices, with -1 on an axis where it is out of range."""
+        axes = range(len(self.vsize))
+        columns = [dynamic_voxelize(pad(pc[:, axis, None], (0, 2)), *self._axis(axis))[:, 2] for axis in axes]
+        return torch.stack(columns[::-1], 1)
+
+    def _number(self, cells: Tensor) -> Tensor:
+        """Equal cells get equal numbers, from 1 up. A point out of range gets 0."""
+        keys = (cells * torch.tensor([math.prod(self.grid_size[axis + 1 :]) for axis in range(len(self.vsize))])).sum(1)
+        numbers: Tensor = pad(keys.where((cells >= 0).all(1), -1), (1, 0), value=-1).unique(return_inverse=True)[1]
+        return numbers[1:]
+
+    def _voxelize(self, pc: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        limits = self.max_num_points_per_voxel, self.max_num_voxels
+        if len(self.vsize) == 3:
+            return voxelize(pc, *self._grid, *limits)
+        # The kernel takes three axes, so it is given the digits of each cell's number.
+        numbers = self._number(self._cells(pc)) - 1
+        digits = torch.stack([numbers % 2**16, numbers // 2**16, 0 * numbers], 1).float()
+        voxels, _, counts = voxelize(torch.cat([digits, pc], 1), [1, 1, 1], [0, 0, 0, 2**16, 2**15, 1], *limits)
+        voxels = voxels[..., 3:].to(pc.dtype).contiguous()
+        return voxels, self._cells(voxels[:, 0]), counts
 
     def __call__(
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """voxels [V, max_num_points_per_voxel, F], indices [V, 3] as (z, y, x), and the points in each [V].
+        """voxels [V, max_num_points_per_voxel, F], indices [V, axes] as (z, y, x), and the points in each [V].
 
         A voxel's unused places hold 0, or with `empty_mean` the mean of its points. `clear_voxels` has no effect.
         """
         if pc.dim() != 2 or pc.shape[1] != self.num_point_features:
             raise ValueError(f"PointToVoxel: pc has shape {list(pc.shape)}, but must be [N, {self.num_point_features}]")
-        voxels, indices, counts = voxelize(pc.detach(), *self._grid, self.max_num_points_per_voxel, self.max_num_voxels)
+        voxels, indices, counts = self._voxelize(pc.detach())
         if empty_mean:
             used = counts[:, None, None]
             places = torch.arange(self.max_num_points_per_voxel)[:, None]
@@ -56,12 +94,10 @@ class PointToVoxel:
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Also gives each point's voxel [N], or -1 if it has none."""
         voxels, indices, counts = self(pc, clear_voxels, empty_mean)
-        cells = torch.cat([indices, dynamic_voxelize(pc.detach(), *self._grid)]).long()
-        _, height, width = self.grid_size
-        keys, cell_ids = torch.unique((cells[:, 0] * height + cells[:, 1]) * width + cells[:, 2], return_inverse=True)
-        voxel_ids = torch.full_like(keys, -1)
-        voxel_ids[cell_ids[: len(indices)]] = torch.arange(len(indices))
-        return voxels, indices, counts, voxel_ids[cell_ids[len(indices) :]]
+        numbers = self._number(torch.cat([indices, self._cells(pc.detach())]))
+        voxel_ids = numbers.new_full((len(numbers) + 1,), -1)
+        voxel_ids[numbers[: len(indices)]] = torch.arange(len(indices))
+        return voxels, indices, counts, voxel_ids[numbers[len(indices) :]]
 
 
 def gather_features_by_pc_voxel_id(seg_res_features: Tensor, pc_voxel_id: Tensor, invalid_value: float = 0) -> Tensor:
