@@ -17,6 +17,8 @@ OTHER = str(Path(os.environ["LANEWISE_BUILD_DIR"]) / "tests/python/libother.so")
 
 @pytest.mark.parametrize("ours_first", [False, True])
 def test_another_library_may_have_the_domain_custom(ours_first):
+    if not ours_first and onnxruntime.__version__.startswith("1.17."):
+        pytest.skip("this runtime's Python package does not share its environment, so the library can't ask it")
     x, options = np.float32([1, 2]), onnxruntime.SessionOptions()
     libraries = [OTHER, lanewise.onnx.library_path()]
     if ours_first:
