@@ -21,7 +21,7 @@ driver_sources = files(
 f32_kernels = []
 float_kernels = files('vector/convert.c')
 integer_kernels = []
-foreach family : ['conv', 'ger', 'graph', 'points', 'rows', 'sampling', 'voxel']
+foreach family : ['boxes', 'conv', 'ger', 'graph', 'points', 'rows', 'sampling', 'voxel']
   subdir('ops' / family)
 endforeach
 

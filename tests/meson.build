@@ -16,7 +16,9 @@ operator_groups = [
   'conv_backward',
   'pool',
   'dense',
-  'knn',
+  'points',
+  'boxes',
+  'gather_sum',
 ]
 
 test_deps = [cmocka_dep, reference_dep, dependency('threads')]

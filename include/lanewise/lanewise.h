@@ -4,10 +4,14 @@
 #define LANEWISE_LANEWISE_H
 
 #include "aggregation.h"
+#include "ball_query.h"
+#include "boxes.h"
 #include "conv.h"
 #include "conv_map.h"
 #include "core.h"
 #include "dense.h"
+#include "farthest_points.h"
+#include "gather_sum.h"
 #include "ger.h"
 #include "im2col.h"
 #include "knn.h"

@@ -33,7 +33,7 @@ step_fast-math() {
     CFLAGS='-Ofast -ffast-math -ffp-contract=fast' configure "$directory" -Disas=generic --auto-features=disabled \
         -Dopenmp=enabled
     build "$directory"
-    LD_LIBRARY_PATH=$directory/src quietly build/tests/lanewise-tests openmp '*voxelize' knn softmax
+    LD_LIBRARY_PATH=$directory/src quietly build/tests/lanewise-tests openmp '*voxelize' points boxes softmax
 }
 
 step_demo() {

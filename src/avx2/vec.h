@@ -95,6 +95,11 @@ LW_INLINE float vec_sum(vec value)
     return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
 }
 
+LW_INLINE vec vec_permute(vec value, vec lanes)
+{
+    return _mm256_permutevar8x32_ps(value, as_int(lanes));
+}
+
 LW_INLINE vec vec_add(vec a, vec b)
 {
     return _mm256_add_ps(a, b);

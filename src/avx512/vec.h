@@ -98,6 +98,11 @@ LW_INLINE float vec_sum(vec value)
     return _mm512_reduce_add_ps(value);
 }
 
+LW_INLINE vec vec_permute(vec value, vec lanes)
+{
+    return _mm512_permutexvar_ps(as_int(lanes), value);
+}
+
 LW_INLINE vec vec_add(vec a, vec b)
 {
     return _mm512_add_ps(a, b);

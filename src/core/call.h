@@ -81,6 +81,11 @@ LW_INLINE lw_status lw_check_reserved(const lw_call *call, int32_t reserved)
     return lw_check_choice(call, "reserved", reserved, 0, "0");
 }
 
+LW_INLINE lw_status lw_check_not_negative(const lw_call *call, const char *name, float value)
+{
+    return value >= 0 ? LW_OK : lw_fail(call, LW_ERROR_ARGUMENT, "%s is %g, but must be at least 0", name, value);
+}
+
 LW_INLINE lw_status lw_check_pointer(const lw_call *call, const char *name, const void *pointer)
 {
     return pointer ? LW_OK : lw_fail(call, LW_ERROR_ARGUMENT, "%s is NULL", name);

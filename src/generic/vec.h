@@ -82,6 +82,15 @@ LW_INLINE float vec_sum(vec value)
     return vec_first(vec_add(two, simde_mm_shuffle_ps(two, two, 1)));
 }
 
+LW_INLINE vec vec_permute(vec value, vec lanes)
+{
+    float from[VEC_LANES];
+    int32_t at[VEC_LANES];
+    memcpy(from, &value, sizeof from);
+    memcpy(at, &lanes, sizeof at);
+    return simde_mm_setr_ps(from[at[0]], from[at[1]], from[at[2]], from[at[3]]);
+}
+
 LW_INLINE vec vec_add(vec a, vec b)
 {
     return simde_mm_add_ps(a, b);

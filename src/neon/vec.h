@@ -85,6 +85,12 @@ LW_INLINE float vec_sum(vec value)
     return vaddvq_f32(value);
 }
 
+LW_INLINE vec vec_permute(vec value, vec lanes)
+{
+    const uint32x4_t bytes = vmlaq_n_u32(vdupq_n_u32(0x03020100), vreinterpretq_u32_f32(lanes), 0x04040404);
+    return vreinterpretq_f32_u8(vqtbl1q_u8(vreinterpretq_u8_f32(value), vreinterpretq_u8_u32(bytes)));
+}
+
 LW_INLINE vec vec_add(vec a, vec b)
 {
     return vaddq_f32(a, b);

@@ -26,6 +26,8 @@ LW_INLINE vec vec_set(float value);
 LW_INLINE vec vec_int_set(uint32_t value);
 LW_INLINE float vec_first(vec value);
 LW_INLINE float vec_sum(vec value);
+/* Lane i is lane lanes[i] of `value`, which must be one of its lanes. */
+LW_INLINE vec vec_permute(vec value, vec lanes);
 
 LW_INLINE vec vec_add(vec a, vec b);
 LW_INLINE vec vec_sub(vec a, vec b);

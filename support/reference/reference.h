@@ -66,6 +66,15 @@ typedef struct ref_neighbours {
 } ref_neighbours;
 
 ref_neighbours ref_knn(const lw_knn_args *args);
+ref_array ref_ball_query(const lw_ball_query_args *args);
+ref_array ref_farthest_points(const lw_farthest_points_args *args);
+
+ref_array ref_box_overlap(const lw_box_overlap_args *args);
+ref_array ref_box_nms(const lw_box_nms_args *args); /* a row for each box that is kept */
+ref_array ref_points_in_boxes(const lw_points_in_boxes_args *args, ref_array *mask);
+
+ref_array ref_gather_sum(const lw_gather_sum_args *args);
+ref_array ref_gather_sum_backward(const lw_gather_sum_backward_args *args, ref_array *grad_weights);
 
 typedef struct ref_map {
     lw_conv_map_info info; /* without map_bytes and out_indices */

@@ -1,6 +1,6 @@
 #include "ops/points/curve.h"
 
-#include "ops/points/table.h"
+#include "ops/points/nodes.h"
 
 enum { AXIS_BITS = 10, CELLS = 1 << AXIS_BITS, RUN = 64 };
 

@@ -1,2 +1,2 @@
-driver_sources += files('curve.c', 'knn.c', 'table.c', 'tree.c')
-f32_kernels += files('kernels/nearest.c')
+driver_sources += files('curve.c', 'farthest_points.c', 'search.c', 'table.c', 'tree.c')
+f32_kernels += files('kernels/farthest.c', 'kernels/nearest.c')

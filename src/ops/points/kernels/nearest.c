@@ -1,37 +1,10 @@
 /* The nearest points of a packet of queries, which walk the tree together. Each query has a lane, so keeping its best
- * points in order takes only minima and maxima, and no branch. */
-#include <math.h>
-
-#include "ops/points/table.h"
-#include "vector/template.h"
-
-enum { FAN_VECS = LW_FAN / VEC_LANES, VEC_KEYS = VEC_LANES / 2 };
+ * points in order takes only minima and maxima, and no branch. A ball query is the same search, in which a point's
+ * distance counts as 0 inside the ball and as infinite outside. */
+#include "ops/points/kernels/distance.h"
 
 /* Inserting takes k steps for a whole vector of keys. Past this k, a heap for each query is quicker. */
 enum { MAX_SORTED = 32 * VEC_LANES };
-
-/* A key is a distance's bits above a row, so one comparison also settles ties. The bias makes it a normal double. */
-enum { KEY_BIAS = 1 << 20 };
-
-LW_INLINE uint64_t make_key(float distance, int32_t row)
-{
-    uint32_t bits;
-    memcpy(&bits, &distance, sizeof bits);
-    return (uint64_t)(bits + KEY_BIAS) << 32 | (uint32_t)row;
-}
-
-LW_INLINE float key_distance(uint64_t key)
-{
-    const uint32_t bits = (uint32_t)(key >> 32) - KEY_BIAS;
-    float distance;
-    memcpy(&distance, &bits, sizeof distance);
-    return distance;
-}
-
-LW_INLINE void make_keys(vec keys[2], vec distances, int32_t row)
-{
-    vec_key_zip(keys, vec_int_add(distances, vec_int_set(KEY_BIAS)), vec_int_set((uint32_t)row));
-}
 
 LW_INLINE vec load_keys(const uint64_t *from)
 {
@@ -43,23 +16,12 @@ LW_INLINE bool any_below(vec keys, vec limits)
     return vec_mask_to_bits(vec_int_equal(vec_key_min(keys, limits), limits)) != (1U << VEC_LANES) - 1;
 }
 
-LW_INLINE vec squared_length(const vec d[3])
-{
-    return vec_add(vec_add(vec_mul(d[0], d[0]), vec_mul(d[1], d[1])), vec_mul(d[2], d[2]));
-}
-
-/* Between two intervals. Rounding keeps order, so no two points in them are nearer, to the last bit. */
-LW_INLINE vec gap(vec low, vec high, float other_low, float other_high)
-{
-    return vec_max_fast(vec_max_fast(vec_sub(low, vec_set(other_high)), vec_sub(vec_set(other_low), high)), vec_zero());
-}
-
 /* Row 0 of `best` is the worst key that each query keeps: the k rows descend, and two of zeros follow; or they are
  * a heap. */
 typedef struct search {
     const lw_packet *packet;
     uint64_t (*best)[LW_FAN];
-    int64_t k;
+    lw_goal goal;
     float low[3], high[3]; /* around the queries */
     uint64_t reach;        /* the worst key of all */
 } search;
@@ -109,6 +71,14 @@ LW_INLINE void load_queries(vec queries[3], const search *s, int lane)
         queries[axis] = vec_load(&s->packet->at[axis][lane], VEC_LANES);
 }
 
+/* For points whose distances are from `near` to `far`, the least that they may count as. */
+LW_INLINE vec ball_rank(const lw_goal *goal, vec near, vec far)
+{
+    const vec outside = vec_set(INFINITY);
+    const vec unless_in_hole = vec_select(vec_less(far, vec_set(goal->min_square)), outside, vec_zero());
+    return vec_select(vec_less(near, vec_set(goal->max_square)), unless_in_hole, outside);
+}
+
 /* Whether the child may hold a better point for one of a vector of queries. */
 LW_INLINE bool promises(const search *s, int lane, const lw_node *node, int child)
 {
@@ -116,7 +86,13 @@ LW_INLINE bool promises(const search *s, int lane, const lw_node *node, int chil
     load_queries(queries, s, lane);
     FOR_UNROLLED(axis, 3)
         d[axis] = gap(queries[axis], queries[axis], node->low[axis][child], node->high[axis][child]);
-    make_keys(keys, squared_length(d), node->row[child]);
+    vec rank = squared_length(d);
+    if (s->goal.in_ball) {
+        FOR_UNROLLED(axis, 3)
+            d[axis] = gap(queries[axis], queries[axis], node->high[axis][child], node->low[axis][child]);
+        rank = ball_rank(&s->goal, rank, squared_length(d));
+    }
+    make_keys(keys, rank, vec_load_broadcast(&node->row[child]));
     const bool low = any_below(keys[0], load_keys(&s->best[0][lane]));
     const bool high = any_below(keys[1], load_keys(&s->best[0][lane + VEC_KEYS]));
     return low | high;
@@ -132,7 +108,9 @@ LW_INLINE void visit_block(const search *s, int lane, const lw_block *block)
         vec d[3], keys[2];
         FOR_UNROLLED(axis, 3)
             d[axis] = vec_sub(queries[axis], vec_set(block->at[axis][i]));
-        make_keys(keys, squared_length(d), block->row[i]);
+        const vec distances = squared_length(d);
+        make_keys(keys, s->goal.in_ball ? ball_rank(&s->goal, distances, distances) : distances,
+                  vec_load_broadcast(&block->row[i]));
         FOR_UNROLLED(half, 2) {
             better[half][count[half]] = keys[half];
             count[half] += any_below(keys[half], worst[half]);
@@ -140,21 +118,10 @@ LW_INLINE void visit_block(const search *s, int lane, const lw_block *block)
     }
     FOR_UNROLLED(half, 2) {
         better[half][count[half]] = worst[half]; /* completes a pair, and changes nothing */
-        if (s->k <= MAX_SORTED)
-            insert_sorted(s->best, s->k, lane + half * VEC_KEYS, better[half], count[half]);
+        if (s->goal.k <= MAX_SORTED)
+            insert_sorted(s->best, s->goal.k, lane + half * VEC_KEYS, better[half], count[half]);
         else
-            insert_heaped(s->best, s->k, lane + half * VEC_KEYS, better[half], count[half]);
-    }
-}
-
-LW_INLINE void measure_children(float distances[LW_FAN], const lw_node *node, const float low[3], const float high[3])
-{
-    FOR_UNROLLED(v, FAN_VECS) {
-        vec d[3];
-        FOR_UNROLLED(axis, 3)
-            d[axis] = gap(vec_load(&node->low[axis][v * VEC_LANES], VEC_LANES),
-                          vec_load(&node->high[axis][v * VEC_LANES], VEC_LANES), low[axis], high[axis]);
-        vec_store(distances + v * VEC_LANES, squared_length(d), VEC_LANES);
+            insert_heaped(s->best, s->goal.k, lane + half * VEC_KEYS, better[half], count[half]);
     }
 }
 
@@ -176,8 +143,11 @@ static void visit_node(search *s, const lw_tree *tree, int level, int64_t index)
     _Alignas(LW_CACHE_LINE) float from_packet[LW_FAN], from_middle[LW_FAN];
     measure_children(from_packet, node, s->low, s->high);
     measure_children(from_middle, node, middle, middle);
+    if (s->goal.in_ball)
+        memset(from_middle, 0, sizeof from_middle);
 
-    for (uint32_t left = (1U << LW_FAN) - 1; (left &= within(from_packet, key_distance(s->reach)));) {
+    for (uint32_t left = (1U << LW_FAN) - 1;
+         (left &= within(from_packet, s->goal.in_ball ? s->goal.max_square : key_distance(s->reach)));) {
         uint64_t nearest = UINT64_MAX;
         int child = 0;
         for (uint32_t bits = left; bits; bits &= bits - 1) {
@@ -202,9 +172,10 @@ static void visit_node(search *s, const lw_tree *tree, int level, int64_t index)
     }
 }
 
-void KERNEL(nearest)(const lw_tree *tree, const lw_packet *packet, int64_t k, void *room)
+void KERNEL(nearest)(const lw_tree *tree, const lw_packet *packet, const lw_goal *goal, void *room)
 {
-    search s = {packet, room, k, .reach = make_key(INFINITY, LW_NO_ROW)};
+    const int64_t k = goal->k;
+    search s = {packet, room, *goal, .reach = make_key(goal->in_ball ? 0 : INFINITY, LW_NO_ROW)};
     for (int axis = 0; axis < 3; axis++) {
         s.low[axis] = s.high[axis] = packet->at[axis][0];
         for (int i = 1; i < LW_FAN; i++) {

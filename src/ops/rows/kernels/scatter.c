@@ -5,9 +5,10 @@
 #include "ops/rows/table.h"
 #include "vector/template.h"
 
-enum {
-    LOOKAHEAD_ROWS = 8,
-};
+enum { LOOKAHEAD_ROWS = 8 };
+
+/* Weights come one to a vector, unless a vector may hold channels of several heads. */
+typedef enum reduction { MAXIMUM, SUM, WEIGHT_BY_VEC, WEIGHT_BY_LANE } reduction;
 
 LW_INLINE const elem *member(const lw_reduce_job *job, int64_t i)
 {
@@ -33,37 +34,59 @@ LW_INLINE void mark_maxima(const lw_reduce_job *job, int64_t begin, int64_t end,
     }
 }
 
-LW_INLINE void reduce_rows(const lw_reduce_job *job, bool is_max, int64_t begin, int64_t end, vec *result, span s)
+LW_INLINE const elem *weights_of(const lw_reduce_job *job, int64_t i)
+{
+    return (const elem *)job->weights + (job->weight_rows ? job->weight_rows[i] : i) * job->heads;
+}
+
+LW_INLINE vec spread_weights(const lw_reduce_job *job, reduction how, const elem *weights, int64_t col)
+{
+    const int32_t head = job->head_of[col];
+    if (how == WEIGHT_BY_VEC)
+        return vec_set(elem_get(weights + head));
+    const vec lanes = vec_int_add(vec_load_bytes(job->head_of + col, VEC_BYTES), vec_int_set(-(uint32_t)head));
+    return vec_permute(elem_load(weights + head, (int)job->heads - head), lanes);
+}
+
+LW_INLINE void reduce_rows(const lw_reduce_job *job, reduction how, int64_t begin, int64_t end, vec *result, span s)
 {
     const int64_t first = s.first;
     const int32_t *members = job->groups.members;
     s.first = 0;
     FOR_EACH_VEC(v, s)
-        result[v] = vec_set(is_max && begin < end ? -__builtin_inff() : 0);
+        result[v] = vec_set(how == MAXIMUM && begin < end ? -__builtin_inff() : 0);
     for (int64_t i = begin; i < end; i++) {
         const elem *columns = (const elem *)job->rows + first; /* without members, `rows` may be NULL */
-        const int64_t ahead = members[lw_min(i + LOOKAHEAD_ROWS, job->groups.num_members - 1)];
-        span_prefetch(columns + ahead * job->rows_stride, 0, sizeof(elem), s);
-        const elem *row = columns + members[i] * job->rows_stride;
-        FOR_EACH_VEC(v, s)
-            result[v] = is_max ? vec_max(result[v], span_load(row, s, v)) : vec_add(result[v], span_load(row, s, v));
+        const int64_t ahead = lw_min(i + LOOKAHEAD_ROWS, job->groups.num_members - 1);
+        span_prefetch(columns + members[ahead] * job->rows_stride, 0, sizeof(elem), s);
+        if (how > SUM)
+            __builtin_prefetch(weights_of(job, ahead));
+        const elem *row = columns + members[i] * job->rows_stride, *weights = how > SUM ? weights_of(job, i) : NULL;
+        FOR_EACH_VEC(v, s) {
+            const vec value = span_load(row, s, v);
+            result[v] = how == MAXIMUM ? vec_max(result[v], value)
+                        : how == SUM
+                            ? vec_add(result[v], value)
+                            : vec_fma(spread_weights(job, how, weights, first + span_col(s, v)), value, result[v]);
+        }
     }
 }
 
-LW_INLINE void reduce_span(const lw_reduce_job *job, bool is_max, int64_t g, span s)
+LW_INLINE void reduce_span(const lw_reduce_job *job, reduction how, int64_t g, span s)
 {
+    const bool is_max = how == MAXIMUM;
     const int64_t begin = job->groups.starts[g], end = lw_group_end(&job->groups, g);
     const int64_t piece_rows = lw_piece_terms(end - begin);
     vec result[REPEAT_VECS];
-    reduce_rows(job, is_max, begin, is_max ? end : lw_min(begin + piece_rows, end), result, s);
+    reduce_rows(job, how, begin, is_max ? end : lw_min(begin + piece_rows, end), result, s);
     for (int64_t first = begin + piece_rows; !is_max && first < end; first += piece_rows) {
         vec piece[REPEAT_VECS];
-        reduce_rows(job, false, first, lw_min(first + piece_rows, end), piece, s);
+        reduce_rows(job, how, first, lw_min(first + piece_rows, end), piece, s);
         FOR_EACH_VEC(v, s)
             result[v] = vec_add(result[v], piece[v]);
     }
 
-    if (!is_max && job->reduce == LW_REDUCE_MEAN)
+    if (how == SUM && job->reduce == LW_REDUCE_MEAN)
         FOR_EACH_VEC(v, s)
             result[v] = vec_div(result[v], vec_set((float)lw_max(end - begin, 1)));
     FOR_EACH_VEC(v, s)
@@ -77,8 +100,20 @@ void KERNEL(reduce)(const lw_reduce_job *shared, int64_t first_group, int64_t co
     const lw_reduce_job job = *shared;
     for (int64_t g = first_group; g < first_group + count; g++) {
         if (job.reduce == LW_REDUCE_MAX)
-            FOR_EACH_SPAN(job.channels, reduce_span, &job, true, g);
+            FOR_EACH_SPAN(job.channels, reduce_span, &job, MAXIMUM, g);
         else
-            FOR_EACH_SPAN(job.channels, reduce_span, &job, false, g);
+            FOR_EACH_SPAN(job.channels, reduce_span, &job, SUM, g);
+    }
+}
+
+void KERNEL(weigh)(const lw_reduce_job *shared, int64_t first_group, int64_t count)
+{
+    const lw_reduce_job job = *shared;
+    const bool by_vec = job.heads == 1 || job.channels / job.heads % VEC_LANES == 0;
+    for (int64_t g = first_group; g < first_group + count; g++) {
+        if (by_vec)
+            FOR_EACH_SPAN(job.channels, reduce_span, &job, WEIGHT_BY_VEC, g);
+        else
+            FOR_EACH_SPAN(job.channels, reduce_span, &job, WEIGHT_BY_LANE, g);
     }
 }

@@ -1,26 +1,28 @@
+/* knn and ball query, which differ only in their goal. */
+#include "lanewise/ball_query.h"
 #include "lanewise/knn.h"
-
+#include "ops/points/table.h"
 #include "ops/points/tree.h"
 
 /* The costs are in bytes that take as long to read. */
 enum { TILE_QUERIES = 256, BUILD_COST = 256, NEIGHBOUR_COST = 128 };
 
-typedef struct knn_plan {
+typedef struct search_plan {
     lw_knn_args args;
     lw_forest forest;
     lw_clouds queries;
     lw_curve order; /* of the queries, so that a packet of them is compact */
     bool on_itself; /* the queries are the points, and have their order */
-    int64_t most;   /* neighbours that can be found */
+    lw_goal goal;   /* with no more neighbours than can be found */
     int32_t slots;
     lw_scratch scratch;
     lw_nearest_fn *kernel;
-} knn_plan;
+} search_plan;
 
-static lw_status plan_knn(lw_call *call, const lw_knn_args *user, knn_plan *plan)
+/* Completes a plan that has its arguments and its kind of goal. */
+static lw_status plan_search(lw_call *call, search_plan *plan)
 {
     lw_knn_args *args = &plan->args;
-    LW_TRY(lw_read_args(call, user, args, sizeof *args));
     LW_TRY(LW_CHECK_COUNT(call, args, num_points, LW_MAX_ROWS));
     LW_TRY(LW_CHECK_COUNT(call, args, num_queries, LW_MAX_ROWS));
     LW_TRY(LW_CHECK_COUNT(call, args, num_clouds, LW_MAX_ROWS));
@@ -39,16 +41,16 @@ static lw_status plan_knn(lw_call *call, const lw_knn_args *user, knn_plan *plan
     plan->queries = (lw_clouds){
         args->queries, args->num_queries, args->queries_stride, {args->queries_ptr, args->index_type}, clouds};
     plan->order = lw_take_curve(call, args->num_queries);
-    plan->most = lw_min(args->k, args->num_points);
+    plan->goal.k = lw_min(args->k, args->num_points);
     plan->slots = lw_slots(call, lw_ceil_div(args->num_queries, TILE_QUERIES),
                            lw_mul(args->num_queries, (args->k + LW_FAN) * NEIGHBOUR_COST));
-    plan->scratch = lw_take_scratch(call, plan->slots, lw_nearest_room(plan->most));
+    plan->scratch = lw_take_scratch(call, plan->slots, lw_nearest_room(plan->goal.k));
     return LW_OK;
 }
 
 static void prepare_cloud(const void *shared, int64_t first, int64_t count)
 {
-    const knn_plan *plan = shared;
+    const search_plan *plan = shared;
     for (int64_t cloud = first; cloud < first + count; cloud++) {
         lw_build_tree(&plan->forest, cloud);
         if (!plan->on_itself)
@@ -57,7 +59,7 @@ static void prepare_cloud(const void *shared, int64_t first, int64_t count)
 }
 
 /* Searches for the queries of one cloud from `first` to `end` in the curve's order, LW_FAN at most. */
-static void search_packet(const knn_plan *plan, int64_t cloud, int64_t first, int64_t end, int32_t slot)
+static void search_packet(const search_plan *plan, int64_t cloud, int64_t first, int64_t end, int32_t slot)
 {
     const lw_knn_args *args = &plan->args;
     const int32_t *order = plan->on_itself ? plan->forest.curve.rows : plan->order.rows;
@@ -67,7 +69,7 @@ static void search_packet(const knn_plan *plan, int64_t cloud, int64_t first, in
         const float *query = lw_point(&plan->queries, order[i]);
         int32_t *rows = args->indices + order[i] * args->indices_stride;
         float *distances = args->distances ? args->distances + order[i] * args->distances_stride : NULL;
-        const int64_t sought = lw_is_finite(query) ? plan->most : 0;
+        const int64_t sought = lw_is_finite(query) ? plan->goal.k : 0;
         for (int64_t j = sought; j < args->k; j++) {
             rows[j] = -1;
             if (distances)
@@ -87,12 +89,12 @@ static void search_packet(const knn_plan *plan, int64_t cloud, int64_t first, in
     for (int lane = packet.count; lane < LW_FAN; lane++)
         for (int axis = 0; axis < 3; axis++)
             packet.at[axis][lane] = packet.at[axis][lane - 1];
-    plan->kernel(&plan->forest.trees[cloud], &packet, plan->most, lw_scratch_of(plan->scratch, slot));
+    plan->kernel(&plan->forest.trees[cloud], &packet, &plan->goal, lw_scratch_of(plan->scratch, slot));
 }
 
 static void search_tile(const void *shared, int64_t tile, int32_t slot)
 {
-    const knn_plan *plan = shared;
+    const search_plan *plan = shared;
     const int64_t last = lw_min((tile + 1) * TILE_QUERIES, plan->args.num_queries);
     for (int64_t first = tile * TILE_QUERIES, end; first < last; first = end) {
         const int64_t cloud = lw_cloud_of(&plan->queries, first);
@@ -101,21 +103,9 @@ static void search_tile(const void *shared, int64_t tile, int32_t slot)
     }
 }
 
-lw_status lw_knn_workspace_size(const lw_context *context, const lw_knn_args *args, int64_t *bytes)
+static lw_status run_search(const lw_call *call, search_plan *plan)
 {
-    lw_call call = {.op = "knn", .context = context};
-    knn_plan plan;
-    LW_TRY(plan_knn(&call, args, &plan));
-    return lw_workspace_size(&call, bytes);
-}
-
-lw_status lw_knn(const lw_context *context, const lw_knn_args *user)
-{
-    lw_call call = {.op = "knn", .context = context};
-    knn_plan plan;
-    LW_TRY(plan_knn(&call, user, &plan));
-
-    const lw_knn_args *args = &plan.args;
+    const lw_knn_args *args = &plan->args;
     const int64_t offsets = args->num_clouds || args->ptr || args->queries_ptr ? args->num_clouds + 1 : 0;
     const lw_array arrays[] = {
         {"points", args->points, args->num_points, 3, args->points_stride, sizeof(float), LW_IN},
@@ -126,21 +116,86 @@ lw_status lw_knn(const lw_context *context, const lw_knn_args *user)
         {"distances", args->distances, args->num_queries, args->k, args->distances_stride, sizeof(float),
          LW_OUT | LW_OPTIONAL},
     };
-    LW_TRY(lw_check_arrays(&call, arrays, LW_COUNT(arrays)));
+    LW_TRY(lw_check_arrays(call, arrays, LW_COUNT(arrays)));
     if (offsets) {
-        LW_TRY(lw_check_ptr(&call, "ptr", plan.forest.clouds.ptr, args->num_clouds, "num_points", args->num_points));
+        LW_TRY(lw_check_ptr(call, "ptr", plan->forest.clouds.ptr, args->num_clouds, "num_points", args->num_points));
         LW_TRY(
-            lw_check_ptr(&call, "queries_ptr", plan.queries.ptr, args->num_clouds, "num_queries", args->num_queries));
+            lw_check_ptr(call, "queries_ptr", plan->queries.ptr, args->num_clouds, "num_queries", args->num_queries));
     }
     if (!args->num_queries || !args->k)
         return LW_OK;
 
-    const int64_t clouds = plan.queries.count;
-    plan.on_itself = args->queries == args->points && args->num_queries == args->num_points &&
-                     args->queries_stride == args->points_stride && args->queries_ptr == args->ptr;
-    plan.kernel = LW_PICK(lw_points_table, &call, LW_FLOAT32)->nearest;
-    lw_run_ranges(&call, clouds, lw_ceil_div(args->num_points + args->num_queries, clouds) * BUILD_COST, prepare_cloud,
-                  &plan);
-    lw_run_tiles(&call, plan.slots, lw_ceil_div(args->num_queries, TILE_QUERIES), search_tile, &plan);
+    const int64_t clouds = plan->queries.count;
+    plan->on_itself = args->queries == args->points && args->num_queries == args->num_points &&
+                      args->queries_stride == args->points_stride && args->queries_ptr == args->ptr;
+    plan->kernel = LW_PICK(lw_points_table, call, LW_FLOAT32)->nearest;
+    lw_run_ranges(call, clouds, lw_ceil_div(args->num_points + args->num_queries, clouds) * BUILD_COST, prepare_cloud,
+                  plan);
+    lw_run_tiles(call, plan->slots, lw_ceil_div(args->num_queries, TILE_QUERIES), search_tile, plan);
     return LW_OK;
+}
+
+static lw_status plan_knn(lw_call *call, const lw_knn_args *user, search_plan *plan)
+{
+    LW_TRY(lw_read_args(call, user, &plan->args, sizeof plan->args));
+    plan->goal = (lw_goal){0};
+    return plan_search(call, plan);
+}
+
+static lw_status plan_ball_query(lw_call *call, const lw_ball_query_args *user, search_plan *plan)
+{
+    lw_ball_query_args args;
+    LW_TRY(lw_read_args(call, user, &args, sizeof args));
+    LW_TRY(lw_check_not_negative(call, "radius", args.radius));
+    LW_TRY(lw_check_not_negative(call, "min_radius", args.min_radius));
+    plan->goal = (lw_goal){0, true, args.min_radius * args.min_radius, args.radius * args.radius};
+    plan->args = (lw_knn_args){.num_points = args.num_points,
+                               .num_queries = args.num_queries,
+                               .num_clouds = args.num_clouds,
+                               .k = args.k,
+                               .points = args.points,
+                               .queries = args.queries,
+                               .ptr = args.ptr,
+                               .queries_ptr = args.queries_ptr,
+                               .indices = args.indices,
+                               .workspace = args.workspace,
+                               .workspace_bytes = args.workspace_bytes,
+                               .points_stride = args.points_stride,
+                               .queries_stride = args.queries_stride,
+                               .indices_stride = args.indices_stride,
+                               .index_type = args.index_type,
+                               .reserved = args.reserved};
+    return plan_search(call, plan);
+}
+
+lw_status lw_knn_workspace_size(const lw_context *context, const lw_knn_args *args, int64_t *bytes)
+{
+    lw_call call = {.op = "knn", .context = context};
+    search_plan plan;
+    LW_TRY(plan_knn(&call, args, &plan));
+    return lw_workspace_size(&call, bytes);
+}
+
+lw_status lw_knn(const lw_context *context, const lw_knn_args *args)
+{
+    lw_call call = {.op = "knn", .context = context};
+    search_plan plan;
+    LW_TRY(plan_knn(&call, args, &plan));
+    return run_search(&call, &plan);
+}
+
+lw_status lw_ball_query_workspace_size(const lw_context *context, const lw_ball_query_args *args, int64_t *bytes)
+{
+    lw_call call = {.op = "ball_query", .context = context};
+    search_plan plan;
+    LW_TRY(plan_ball_query(&call, args, &plan));
+    return lw_workspace_size(&call, bytes);
+}
+
+lw_status lw_ball_query(const lw_context *context, const lw_ball_query_args *args)
+{
+    lw_call call = {.op = "ball_query", .context = context};
+    search_plan plan;
+    LW_TRY(plan_ball_query(&call, args, &plan));
+    return run_search(&call, &plan);
 }
