@@ -19,7 +19,7 @@ from ._structs import MAX_CHANNELS, MAX_DIMS, MAX_ROWS, MAX_TAPS
 Pattern = Sequence[int | str]
 
 _LIMITS = {
-    **dict.fromkeys(("points", "queries", "edges", "nodes", "voxels", "pairs"), MAX_ROWS),
+    **dict.fromkeys(("points", "queries", "clouds", "boxes", "edges", "nodes", "voxels", "pairs"), MAX_ROWS),
     **dict.fromkeys(("batch", "pixels", "anchors", "cameras", "levels"), MAX_ROWS),
     **dict.fromkeys(("channels", "heads", "groups"), MAX_CHANNELS),
     "taps": MAX_TAPS,
@@ -113,6 +113,14 @@ class Checks:
         if native(array.dtype) == np.uint64 and int(array.max(initial=0)) >> 63:
             raise self.error(f"{name} holds {array.max()}, which does not fit in int64")
         return array
+
+    def ptr(self, value: ArrayLike, unit: str, count: int | None = None) -> Array:
+        """The offsets of `count` runs, or of any number."""
+        ptr = self.indices("ptr", value, (f"{unit} + 1" if count is None else count + 1,))
+        if not len(ptr):
+            raise self.error("ptr is empty, but must start with 0")
+        self.count("ptr", len(ptr) - 1, unit)
+        return ptr
 
     def integer(self, name: str, value: Any, minimum: int = 0) -> int:
         try:

@@ -157,6 +157,9 @@ def assert_same(results, expected):
 def assert_close(results, expected, dtype):
     """Inputs are near 1 and sums are short. A narrow type adds one rounding. bfloat16 results come as float32."""
     for result, wanted in zip(results, as_tuple(expected), strict=True):
+        if wanted is None:
+            assert result is None
+            continue
         bfloat16 = dtype == "bfloat16" and wanted.dtype == np.float64
         kind = np.float32 if bfloat16 else dtype if wanted.dtype == np.float64 else wanted.dtype
         assert (result.shape, result.dtype) == (wanted.shape, kind)

@@ -76,6 +76,11 @@ def whole(array):
     return np.asarray(array).astype(np.int64)
 
 
+def _runs(ptr):
+    """The run that each row is in."""
+    return np.repeat(np.arange(len(ptr) - 1), np.diff(whole(ptr)))
+
+
 # The rank-1 update
 
 
@@ -103,7 +108,7 @@ def _(draw, with_a=False, alpha=-0.5):
 
 def _per_node(ufunc, start, values, index, ptr):
     """Each edge's view of its node's total."""
-    ids = np.repeat(np.arange(len(ptr) - 1), np.diff(whole(ptr))) if index is None else whole(index)
+    ids = _runs(ptr) if index is None else whole(index)
     nodes = np.unique(ids, return_inverse=True)[1]
     totals = np.full(values.shape, start, np.float64)
     ufunc.at(totals, nodes, values)
@@ -586,15 +591,21 @@ def _(draw, step):
 # Searches among points
 
 
-@operator(dtypes=("float32",), outside={"ptr": (-1, 999), "queries_ptr": (-1, 999)}, of_result=1, twice=True)
-def knn(points, queries, k, ptr=None, queries_ptr=None):
+def _squares(points, queries, ptr=None, queries_ptr=None):
+    """Squared distances [queries, points], or NaN where a query can't see a point."""
     squares = (queries[:, None, :3] - points[:, :3]) ** 2
-    distances = (squares[..., 0] + squares[..., 1]) + squares[..., 2]
     seen = np.isfinite(queries[:, None, :3]).all(2) & np.isfinite(points[:, :3]).all(1)
     if ptr is not None:
-        clouds = [np.repeat(np.arange(len(ptr) - 1), np.diff(whole(each))) for each in (queries_ptr, ptr)]
-        seen &= np.equal.outer(*clouds)
-    distances = np.pad(np.where(seen, wide(distances), np.nan), [(0, 0), (0, k)], constant_values=np.nan)
+        seen &= np.equal.outer(_runs(queries_ptr), _runs(ptr))
+    return np.where(seen, wide((squares[..., 0] + squares[..., 1]) + squares[..., 2]), np.nan)
+
+
+SEARCH = {"dtypes": ("float32",), "outside": {"ptr": (-1, 999), "queries_ptr": (-1, 999)}}
+
+
+@operator(**SEARCH, of_result=1, twice=True)
+def knn(points, queries, k, ptr=None, queries_ptr=None):
+    distances = np.pad(_squares(points, queries, ptr, queries_ptr), [(0, 0), (0, k)], constant_values=np.nan)
     rows = np.argsort(distances, kind="stable")[:, :k]
     nearest = np.take_along_axis(distances, rows, 1)
     return np.where(np.isnan(nearest), -1, rows).astype(np.int32), np.where(np.isnan(nearest), np.inf, nearest)
@@ -611,11 +622,173 @@ def _(grad, points, queries, **rest):
     return grads
 
 
-@cases("knn", clouds=BOTH)
-def _(draw, clouds):
+@operator(**SEARCH)
+def ball_query(points, queries, radius, k, min_radius=0, ptr=None, queries_ptr=None):
+    squares = _squares(points, queries, ptr, queries_ptr)
+    inside = (squares >= np.float32(min_radius) ** 2) & (squares < np.float32(radius) ** 2)
+    return np.int32([[*row.nonzero()[0], *[-1] * k][:k] for row in inside]).reshape(len(queries), int(k))
+
+
+@cases("search", ball=BOTH, clouds=BOTH)
+def _(draw, ball, clouds):
     points, queries = draw.values(draw.rows, draw.size(4, 3, 6)), draw.values(draw.size(19), 3)
     arguments = {"points": points, "queries": queries, "k": draw.size(3)}
     if clouds:
         arguments.update(ptr=np.int32([0, len(points) // 2, len(points)]))
         arguments.update(queries_ptr=np.int32([0, len(queries) // 3, len(queries)]))
-    return knn, arguments
+    return (ball_query, arguments | {"radius": 1.5, "min_radius": 0.5}) if ball else (knn, arguments)
+
+
+@operator(**SEARCH)
+def farthest_points(points, count, ptr=None):
+    if ptr is not None:
+        clouds = [
+            (first, farthest_points.reference(points[first:end], count))
+            for first, end in itertools.pairwise(whole(ptr))
+        ]
+        return np.int32([np.where(rows < 0, -1, first + rows) for first, rows in clouds]).reshape(
+            len(clouds), int(count)
+        )
+    squares, rows = _squares(points, points), np.full(int(count), -1, np.int32)
+    nearest = squares.diagonal() + np.inf
+    for place in range(0 if np.isnan(nearest).all() else count):
+        rows[place] = np.nanargmax(nearest)
+        nearest = np.minimum(nearest, squares[rows[place]])
+    return rows
+
+
+@cases("farthest_points", clouds=BOTH)
+def _(draw, clouds):
+    arguments = {"points": draw.values(draw.rows, draw.size(4, 3, 6)), "count": draw.size(9)}
+    return farthest_points, arguments | ({"ptr": np.int32([0, draw.rows // 3, draw.rows])} if clouds else {})
+
+
+# Boxes
+
+
+def _parts(box):
+    """The centre, z, the sizes, and the heading as a rotation. Points in the plane are complex. Empty has no size."""
+    x, y, z, dx, dy, dz, heading = (
+        wide(box) if len(box) == 7 else (*wide(box[:2]), 0, *wide(box[2:4]), 1e99, wide(box[4]))
+    )
+    valid = np.isfinite(box).all() and min(dx, dy, dz) > 0
+    return (x + 1j * y, z, dx, dy, dz, np.exp(1j * heading)) if valid else (0, 0, 0, 0, 0, 1)
+
+
+def _overlap(a, b, measure):
+    (at, z, dx, dy, dz, turn), (b_at, b_z, b_dx, b_dy, b_dz, b_turn) = _parts(a), _parts(b)
+    polygon = [
+        (b_at - at + (i * b_dx + j * b_dy) / 2 * b_turn) / turn for i, j in ((1, 1j), (-1, 1j), (-1, -1j), (1, -1j))
+    ]
+    for limit in dx / 2, dy / 2, dx / 2, dy / 2:  # Clip at one side, and turn the next to that place.
+        edges, polygon = list(itertools.pairwise(polygon + polygon[:1])), []
+        for p, q in edges:
+            polygon += [p * 1j] * int(p.real <= limit)
+            if (p.real <= limit) != (q.real <= limit):
+                polygon.append((p + (q - p) * (limit - p.real) / (q.real - p.real)) * 1j)
+    shared = sum((np.conj(p) * q).imag for p, q in itertools.pairwise(polygon + polygon[:1])) / 2 * bool(dx * b_dx)
+    sizes = dx * dy + b_dx * b_dy
+    if measure == "iou_3d":
+        shared *= max(0, min(z + dz / 2, b_z + b_dz / 2) - max(z - dz / 2, b_z - b_dz / 2))
+        sizes = dx * dy * dz + b_dx * b_dy * b_dz
+    return shared if measure == "area" or not shared else shared / (sizes - shared)
+
+
+@operator(dtypes=("float32",))
+def box_overlap(a, b, measure="iou_bev", aligned=False):
+    pairs = zip(a, b, strict=True) if aligned else itertools.product(a, b)
+    return wide([_overlap(*pair, measure) for pair in pairs]).reshape(len(a), *[] if aligned else [len(b)])
+
+
+@operator(dtypes=("float32",))
+def box_nms(boxes, scores, threshold, labels=None, max_keep=None):
+    keep = []
+    for row in np.argsort(-scores, kind="stable"):
+        rivals = [each for each in keep if labels is None or labels[each] == labels[row]]
+        if all(np.float32(_overlap(boxes[each], boxes[row], "iou_bev")) <= np.float32(threshold) for each in rivals):
+            keep.append(row)
+    return np.int32(keep[:max_keep])
+
+
+@operator(dtypes=("float32",))
+def points_in_boxes(points, boxes, mask=False):
+    inside, (x, y, z) = np.zeros((len(points), len(boxes) + 1), bool), wide(points[:, :3]).T
+    for column, (at, middle, dx, dy, dz, turn) in enumerate(map(_parts, boxes), 1):
+        local = (x + 1j * y - at) / turn
+        inside[:, column] = (abs(local.real) < dx / 2) & (abs(local.imag) < dy / 2) & (abs(z - middle) <= dz / 2)
+    return inside[:, 1:] if mask else np.int32(inside.argmax(1) - 1)
+
+
+def _boxes(draw, rows, columns):
+    boxes = draw.values(rows, columns)
+    boxes[:, columns // 2 : -1] += 1.5
+    return boxes
+
+
+@cases("box_overlap", measure=["iou_bev", "iou_3d", "area"], aligned=BOTH)
+def _(draw, measure, aligned):
+    columns = 5 if measure == "area" else 7
+    a, b = _boxes(draw, draw.rows, columns), _boxes(draw, draw.rows if aligned else draw.size(5, 0, 20), columns)
+    return box_overlap, {"a": a, "b": b, "measure": measure, "aligned": aligned}
+
+
+@cases("box_nms", labelled=BOTH)
+def _(draw, labelled):
+    arguments = {"boxes": _boxes(draw, draw.rows, 5), "scores": draw.values(draw.rows).round(1), "threshold": 0.2}
+    return box_nms, arguments | (
+        {"labels": draw.integers(0, 3, draw.rows), "max_keep": draw.size(15)} if labelled else {}
+    )
+
+
+@cases("points_in_boxes", mask=BOTH)
+def _(draw, mask):
+    return points_in_boxes, {"points": draw.values(draw.rows, 4), "boxes": _boxes(draw, draw.size(9), 7), "mask": mask}
+
+
+# Sums along edges
+
+
+def _per_channel(weights, edges, channels):
+    columns = np.ones((edges, 1)) if weights is None else wide(weights)[:, None] if weights.ndim == 1 else wide(weights)
+    return columns.repeat(channels // columns.shape[1], 1)
+
+
+ALONG_EDGES = {"outside": {"source": (-1, 999), "target": (-1, 999), "ptr": (-1, 999)}, "any_order": True}
+
+
+@operator(**ALONG_EDGES, twice=True)
+def gather_sum(features, source, target=None, weights=None, ptr=None, num_targets=None):
+    target = whole(target) if ptr is None else _runs(ptr)
+    rows = len(ptr) - 1 if ptr is not None else target.max(initial=-1) + 1 if num_targets is None else num_targets
+    out = np.zeros((int(rows), features.shape[1]))
+    np.add.at(out, target, features[whole(source)] * _per_channel(weights, len(source), features.shape[1]))
+    return out
+
+
+@operator(**ALONG_EDGES, torch="operator")
+def gather_sum_backward(grad_out, features, source, target=None, weights=None, ptr=None):
+    target = whole(target) if ptr is None else _runs(ptr)
+    grad_features = gather_sum.reference(grad_out, target, source, weights, None, len(features))
+    if weights is None:
+        return grad_features, None
+    heads = weights.shape[1] if weights.ndim == 2 else 1
+    terms = (wide(grad_out)[target] * features[whole(source)]).reshape(len(source), heads, features.shape[1] // heads)
+    return grad_features, terms.sum(2).reshape(weights.shape)
+
+
+@gather_sum.gradients
+def _(grad, num_targets=None, **edges):
+    return dict(zip(("features", "weights"), gather_sum_backward.reference(grad, **edges), strict=True))
+
+
+@cases("gather_sum", by=["target", "ptr"], heads=[(), (3,)], backward=BOTH)
+@cases("gather_sum", heads=[None])
+def _(draw, heads, by="target", backward=False):
+    sources, targets, edges = draw.size(7, 1), draw.size(6, 1), draw.rows
+    features, target = draw.values(sources, 3 * draw.size(5, 0, 24)), draw.integers(0, targets, edges)
+    arguments = {"features": features, "source": draw.integers(0, sources, edges)}
+    arguments[by] = target if by == "target" else np.int32(np.searchsorted(np.sort(target), np.arange(targets + 1)))
+    arguments["weights"] = None if heads is None else draw.values(edges, *heads)
+    if backward:
+        return gather_sum_backward, {"grad_out": draw.values(targets, features.shape[1]), **arguments}
+    return gather_sum, arguments | {"num_targets": targets}

@@ -5,10 +5,12 @@ Importing this registers them in `torch.ops.lanewise`. `lanewise.torch.spconv` s
 
 from . import spconv
 from ._aggregation import deformable_aggregation
+from ._boxes import box_nms, box_overlap, points_in_boxes
+from ._gather import gather_sum
 from ._ger import ger
 from ._im2col import subm_conv_grad_im2col
 from ._patch import patch
-from ._points import knn
+from ._points import ball_query, farthest_points, knn
 from ._scatter import DynamicScatter, dynamic_scatter, group_points, reduce_groups
 from ._softmax import graph_softmax, softmax
 from ._voxelize import Voxelization, dynamic_voxelize, voxelize
@@ -16,14 +18,20 @@ from ._voxelize import Voxelization, dynamic_voxelize, voxelize
 __all__ = [
     "DynamicScatter",
     "Voxelization",
+    "ball_query",
+    "box_nms",
+    "box_overlap",
     "deformable_aggregation",
     "dynamic_scatter",
     "dynamic_voxelize",
+    "farthest_points",
+    "gather_sum",
     "ger",
     "graph_softmax",
     "group_points",
     "knn",
     "patch",
+    "points_in_boxes",
     "reduce_groups",
     "softmax",
     "spconv",

@@ -45,6 +45,14 @@ def check(op: str, *, any_type: bool = False, **tensors: object) -> None:
             raise TypeError(f"{op}: {name} is {value.dtype}; convert it with {name}.{cast}()")
 
 
+def check_coordinates(op: str, **tensors: Tensor) -> None:
+    """`check`, for tensors that must be there, in float32."""
+    for name, value in tensors.items():
+        check(op, any_type=False, **{name: value})
+        if value is None or value.dtype != torch.float32:
+            raise TypeError(f"{op}: {name} is {getattr(value, 'dtype', None)}, but must be a torch.float32 tensor")
+
+
 def is_recorded(tensor: Tensor) -> bool:
     """Whether a trace or a transform is running, in which Python must not branch on the tensor's values."""
     return (

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._arrays import BFLOAT16, Array, DType, Shape
 
-_NAMES = "float32", "float16", "int64", "int32", "int16", "int8", "uint8"
+_NAMES = "float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool"
 _NUMPY_TYPES: dict[torch.dtype, DType] = {getattr(torch, name): np.dtype(name) for name in _NAMES}
 _NUMPY_TYPES[torch.bfloat16] = BFLOAT16
 _TORCH_TYPES = {dtype: kind for kind, dtype in _NUMPY_TYPES.items()}

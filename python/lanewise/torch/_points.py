@@ -8,7 +8,7 @@ from torch.nn.functional import pad
 
 from .. import _points as numpy_layer
 from .._arrays import Array
-from ._bridge import check, fake, operator
+from ._bridge import check, check_coordinates, fake, operator
 from ._derivatives import derive
 
 
@@ -49,9 +49,57 @@ def knn(
     points: Tensor, queries: Tensor, k: int, *, ptr: Tensor | None = None, queries_ptr: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """`lanewise.knn`: int32 rows of `points` and squared distances, [queries, k]. The distances have a gradient."""
-    check("knn", points=points, queries=queries, ptr=ptr, queries_ptr=queries_ptr)
-    for name, rows in (("points", points), ("queries", queries)):
-        if rows.dtype != torch.float32:
-            raise TypeError(f"knn: {name} is {rows.dtype}; convert it with {name}.float()")
+    check_coordinates("knn", points=points, queries=queries)
+    check("knn", ptr=ptr, queries_ptr=queries_ptr)
     distances, indices = _knn(points, queries, k, ptr, queries_ptr)
     return indices, distances
+
+
+@operator(
+    "ball_query(Tensor points, Tensor queries, float radius, SymInt k, float min_radius, Tensor? ptr, "
+    "Tensor? queries_ptr) -> Tensor"
+)
+def _ball(
+    points: Array, queries: Array, radius: float, k: int, inner: float, ptr: Array | None, queries_ptr: Array | None
+) -> Array:
+    return numpy_layer.ball_query(points, queries, radius, k, min_radius=inner, ptr=ptr, queries_ptr=queries_ptr)
+
+
+@fake(_ball)
+def _(points: Tensor, queries: Tensor, _radius: float, k: int, *_rest: object) -> Tensor:
+    return points.new_empty((queries.shape[0], k), dtype=torch.int32)
+
+
+def ball_query(
+    points: Tensor,
+    queries: Tensor,
+    radius: float,
+    k: int,
+    *,
+    min_radius: float = 0,
+    ptr: Tensor | None = None,
+    queries_ptr: Tensor | None = None,
+) -> Tensor:
+    """`lanewise.ball_query`."""
+    check_coordinates("ball_query", points=points, queries=queries)
+    check("ball_query", ptr=ptr, queries_ptr=queries_ptr)
+    indices: Tensor = _ball(points.detach(), queries.detach(), radius, k, min_radius, ptr, queries_ptr)
+    return indices
+
+
+@operator("farthest_points(Tensor points, SymInt count, Tensor? ptr) -> Tensor")
+def _farthest(points: Array, count: int, ptr: Array | None) -> Array:
+    return numpy_layer.farthest_points(points, count, ptr=ptr)
+
+
+@fake(_farthest)
+def _(points: Tensor, count: int, ptr: Tensor | None) -> Tensor:
+    return points.new_empty((count,) if ptr is None else (ptr.shape[0] - 1, count), dtype=torch.int32)
+
+
+def farthest_points(points: Tensor, count: int, *, ptr: Tensor | None = None) -> Tensor:
+    """`lanewise.farthest_points`."""
+    check_coordinates("farthest_points", points=points)
+    check("farthest_points", ptr=ptr)
+    indices: Tensor = _farthest(points.detach(), count, ptr)
+    return indices

@@ -31,7 +31,7 @@ def requiring_grad(inputs, names):
 
 def operator_arguments(case, inputs, wanted=(True, True, True)):
     """Those of the operator in `torch.ops.lanewise`, in the order of its schema."""
-    values = case.defaults | case.arguments | inputs | {"wanted": list(wanted)}
+    values = case.defaults | case.arguments | inputs | {"wanted": list(wanted)[: 2 if "source" in inputs else 3]}
     if "m" in values:
         layer = {"stride": 1, "padding": 0, "output_padding": 0, "subm": False, "transposed": False} | case.layer
         axes = "spatial_shape", "kernel_size", "stride", "padding", "dilation", "output_padding"
@@ -97,4 +97,4 @@ def assert_consistent(case):
     for some in (names, [], *([name] for name in names)):
         sliced = with_gradients(case, tensors(case, "columns"), some, lambda x: x.new_ones(()).expand_as(x))
         torch.testing.assert_close((sliced[0][0], sliced[1]), (results[0], {name: gradients[name] for name in some}))
-    assert torch.equal(results[0].relu(), results[0].relu_())
+    assert torch.equal(results[0] * results[0], results[0].mul_(results[0].detach().clone()))
