@@ -47,7 +47,7 @@ def _(features: Tensor, weight: Tensor, kernel_map: Tensor, out_indices: Tensor,
     "sparse_conv_backward(Tensor grad_out, Tensor features, Tensor weight, Tensor kernel_map, bool inverse, "
     "bool[3] wanted) -> (Tensor, Tensor, Tensor)"
 )
-def _backward(
+def sparse_conv_backward(
     grad_out: Array, features: Array, weight: Array, kernel_map: Array, inverse: bool, wanted: Wanted
 ) -> Sequence[Array | None]:
     """The gradients of the features, the weight and the bias."""
@@ -55,7 +55,7 @@ def _backward(
     return numpy_layer.conv_gradients(grad_out, features, weight, m, inverse, wanted)
 
 
-@fake(_backward)
+@fake(sparse_conv_backward)
 def _(
     grad_out: Tensor, features: Tensor, weight: Tensor, kernel_map: Tensor, inverse: bool, wanted: Wanted
 ) -> tuple[Tensor, ...]:
@@ -93,7 +93,7 @@ def _gradients(kept: Any, needed: Any, grad: Tensor) -> tuple[Tensor | None, ...
     wanted = [for_features, for_weight, for_bias and scale is None]
     scaled = grad if scale is None else (grad * scale).to(grad.dtype)
     grad_features, grad_weight, grad_bias = only(
-        wanted, _backward(scaled, features, weight, kernel_map, inverse, wanted)
+        wanted, sparse_conv_backward(scaled, features, weight, kernel_map, inverse, wanted)
     )
     grad_scale = None
     if for_scale:
@@ -129,7 +129,7 @@ def _swapped(kept: Any, features: Tensor | None, weight: Tensor | None) -> list[
     grad_out, own_features, own_weight, kernel_map, inverse, _ = kept
     wanted = [weight is not None, features is not None, False]
     factors = own_features if features is None else features, own_weight if weight is None else weight
-    return only(wanted, _backward(grad_out, *factors, kernel_map, inverse, wanted))
+    return only(wanted, sparse_conv_backward(grad_out, *factors, kernel_map, inverse, wanted))
 
 
 def _second_gradients(kept: Any, _needed: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -146,12 +146,12 @@ def _second_gradients(kept: Any, _needed: Any, *grads: Tensor | None) -> tuple[T
 
 def _second_tangent(kept: Any, d_grad: Tensor | None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
     grad_out, *rest = kept
-    own = _backward(torch.zeros_like(grad_out) if d_grad is None else d_grad, *rest)
+    own = sparse_conv_backward(torch.zeros_like(grad_out) if d_grad is None else d_grad, *rest)
     terms = zip(rest[-1], own, _swapped(kept, *tangents[:2]), strict=True)
     return tuple(total(*both) if wanted else None for wanted, *both in terms)
 
 
-derive(_backward, lambda _results, *arguments: arguments, _second_gradients, _second_tangent)
+derive(sparse_conv_backward, lambda _results, *arguments: arguments, _second_gradients, _second_tangent)
 
 
 def _flops(features: Tensor, weight: Tensor, kernel_map: Tensor) -> int:
@@ -163,4 +163,6 @@ def _flops(features: Tensor, weight: Tensor, kernel_map: Tensor) -> int:
 
 # PyTorch 2.4's `register_flop_formula` files a formula where its counter never looks.
 flop_registry[sparse_conv.overloadpacket] = lambda *arguments, **_result: _flops(*arguments[:3])
-flop_registry[_backward.overloadpacket] = lambda *arguments, **_results: _flops(*arguments[1:4]) * sum(arguments[5][:2])
+flop_registry[sparse_conv_backward.overloadpacket] = lambda *arguments, **_results: (
+    _flops(*arguments[1:4]) * sum(arguments[5][:2])
+)

@@ -1,25 +1,56 @@
 """Runs other packages' operators on lanewise, with no change to the code that calls them."""
 
+import importlib
 import importlib.util
-from collections.abc import Callable
+import multiprocessing.spawn
+from collections.abc import Iterable
+from typing import Any
 
-from .compat import mmcv, spconv, torch_geometric
+# Each is a module of `compat`, whose `enable()` imports nothing of the package that it serves.
+PATCHES = "spconv", "mmcv", "torch_geometric", "extensions", "cuda"
+_PACKAGES = {"mmcv": "mmcv._ext", "torch_geometric": "torch_geometric"}
 
-_PATCHES: dict[str, Callable[[], None]] = {
-    "spconv": spconv.install,
-    "mmcv": mmcv.install,
-    "torch_geometric": torch_geometric.install,
-}
+_enabled: list[str] = []
+
+
+def _compat(name: str) -> Any:
+    return importlib.import_module(f".compat.{name}", __package__)
+
+
+class _Inherited:
+    """A spawned process unpickles this before it imports the program."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return enable, (_enabled,)
+
+
+def enable(names: Iterable[str]) -> None:
+    """Each patch takes effect when its package is imported, here and in the workers that this process starts."""
+    if not _enabled:
+        describe = multiprocessing.spawn.get_preparation_data
+        multiprocessing.spawn.get_preparation_data = lambda name: {**describe(name), "lanewise": _Inherited()}
+    for name in names:
+        if name not in _enabled:
+            _compat(name).enable()
+            _enabled.append(name)
 
 
 def patch(*packages: str) -> None:
-    """Makes "spconv", "mmcv" or "torch_geometric" run on lanewise. Call it before the model's imports.
+    """Makes other packages run on lanewise. Call it before the model's imports.
 
-    `spconv` becomes an alias of `lanewise.torch.spconv`, and need not be installed. The functions of the other two
-    pass what they cannot serve on to the originals. With no argument: spconv, and whichever of them is installed.
+    - "spconv" becomes an alias of `lanewise.torch.spconv`, and need not be installed.
+    - "mmcv" and "torch_geometric" get our operators, and keep their own for what those cannot serve.
+    - "extensions" stands in for the CUDA extensions of OpenPCDet, Pointcept and their forks.
+    - "cuda" keeps on the CPU what a program sends to a GPU, if there is none.
+
+    With no argument: spconv, and whichever of mmcv and torch_geometric is installed.
     """
     for name in packages:
-        if name not in _PATCHES:
-            raise ValueError(f"patch: cannot patch {name!r}, only {', '.join(map(repr, _PATCHES))}")
-    for name in packages or [name for name in _PATCHES if name == "spconv" or importlib.util.find_spec(name)]:
-        _PATCHES[name]()
+        if name not in PATCHES:
+            raise ValueError(f"patch: cannot patch {name!r}, only {', '.join(map(repr, PATCHES))}")
+    for name in packages or ["spconv", *filter(importlib.util.find_spec, _PACKAGES)]:
+        if name == "spconv":
+            _compat(name).install()
+        enable([name])
+        if name in _PACKAGES:
+            importlib.import_module(_PACKAGES[name])

@@ -7,6 +7,7 @@ from importlib.util import module_from_spec
 from types import ModuleType
 
 from .. import spconv as drop_in
+from .._imports import serve
 from . import cumm, spconv_utils
 
 
@@ -18,14 +19,18 @@ def _package(name: str, **members: object) -> ModuleType:
     return package
 
 
-def install() -> None:
+def _cumm() -> ModuleType:
+    return _package("cumm", tensorview=cumm, core_cc=_package("cumm.core_cc", tensorview_bind=cumm))
+
+
+def install() -> ModuleType:
     """Takes the name `spconv` for the rest of this process, whether or not the real package is installed."""
     if sys.modules.get("spconv.pytorch") is drop_in:
-        return
+        return sys.modules["spconv"]
     if sys.modules.get("spconv") is not None:
         raise RuntimeError("patch: spconv is imported already; call patch() before the imports that use it")
 
-    _package(
+    package = _package(
         "spconv",
         pytorch=drop_in,
         constants=drop_in.constants,
@@ -42,7 +47,12 @@ def install() -> None:
     try:
         tensorview = importlib.import_module("cumm.tensorview")
     except ImportError:
-        tensorview = cumm
-        _package("cumm", tensorview=cumm, core_cc=_package("cumm.core_cc", tensorview_bind=cumm))
+        tensorview = _cumm().tensorview
     # Exporters look a layer's activation up among cumm's, which equal no others.
     drop_in.conv.no_activation = tensorview.gemm.Activation.None_
+    return package
+
+
+def enable() -> None:
+    serve(".spconv", lambda _name: install())
+    serve(".cumm", lambda _name: _cumm(), needs_gpu=False)

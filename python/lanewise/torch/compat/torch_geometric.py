@@ -1,7 +1,5 @@
 """The softmax of PyTorch Geometric, in every layer that uses it."""
 
-import functools
-import importlib
 import math
 import sys
 from typing import Any
@@ -11,6 +9,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from .._bridge import is_recorded
+from .._imports import when_imported
 from .._softmax import softmax
 from . import may_hold_nan, with_fallback
 
@@ -40,9 +39,8 @@ def _softmax(
     return out.clone() if out.requires_grad else out
 
 
-@functools.cache
-def install() -> None:
-    original = importlib.import_module("torch_geometric.utils").softmax
+def _patch(package: Any) -> None:
+    original = package.utils.softmax
     patched = with_fallback(_softmax, original)
     # TorchScript compiles source, so it is given the original's.
     vars(patched)["__prepare_scriptable__"] = lambda: original
@@ -50,3 +48,7 @@ def install() -> None:
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == "torch_geometric" and getattr(module, "__dict__", {}).get("softmax") is original:
             vars(module)["softmax"] = patched
+
+
+def enable() -> None:
+    when_imported("torch_geometric", _patch)

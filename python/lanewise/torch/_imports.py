@@ -1,0 +1,99 @@
+"""The one import finder of the patches: it serves stand-in modules, and calls back once a package has been imported."""
+
+import sys
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import torch
+
+
+class _StandIn(NamedTuple):
+    """A loader."""
+
+    make: Callable[[str], ModuleType]
+    needs_gpu: bool
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return self.make(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        """`make` has done everything."""
+
+
+class _Watched:
+    """Another loader, which is put back in its place as it runs."""
+
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        _finder.callbacks[module.__spec__.name](module)
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self.stand_ins: dict[str, _StandIn] = {}
+        self.callbacks: dict[str, Callable[[Any], None]] = {}
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        stand_in: Any = next((each for key, each in self.stand_ins.items() if fnmatchcase(f".{name}", key)), None)
+        if stand_in is None and name not in self.callbacks:
+            return None
+        others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
+        spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
+        # A folder of sources that was never built shows as a package with no loader.
+        if spec is None or spec.loader is None:
+            return ModuleSpec(name, stand_in) if stand_in else None
+        if stand_in and stand_in.needs_gpu and not torch.cuda.is_available():
+            return ModuleSpec(name, stand_in)
+        if name in self.callbacks:
+            spec.loader = _Watched(spec.loader)  # type: ignore[assignment]
+        return spec
+
+    def enter(self) -> "_Finder":
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+        return self
+
+
+_finder = _Finder()
+
+
+def serve(pattern: str, make: Callable[[str], ModuleType], *, needs_gpu: bool = True) -> None:
+    """`make(name)` stands in for a module that is missing, or that needs a GPU where there is none.
+
+    The shell's pattern is matched against the module's name with a dot before it.
+    """
+    _finder.enter().stand_ins[pattern] = _StandIn(make, needs_gpu)
+
+
+def when_imported(name: str, callback: Callable[[Any], None]) -> None:
+    """Calls back with the real module, at once if it has been imported already."""
+    _finder.enter().callbacks[name] = callback
+    if name in sys.modules and not isinstance(getattr(sys.modules[name], "__loader__", None), _StandIn):
+        callback(sys.modules[name])
+
+
+def module_of(name: str, entry_points: dict[str, Any]) -> ModuleType:
+    """A module in which any other entry point exists too, and raises when it is called."""
+
+    def lacking(entry_point: str) -> Callable[..., None]:
+        if entry_point.startswith("_"):
+            raise AttributeError(f"module {name!r} has no attribute {entry_point!r}")
+
+        def refuse(*_args: object, **_kwargs: object) -> None:
+            raise NotImplementedError(f"lanewise has no stand-in for {name}.{entry_point}")
+
+        return refuse
+
+    module = ModuleType(name)
+    vars(module).update(entry_points, __getattr__=lacking)
+    return module

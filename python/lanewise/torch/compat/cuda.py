@@ -1,0 +1,131 @@
+"""On a machine with no GPU, keeps on the CPU what a program sends to one."""
+
+import functools
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor, distributed
+from torch.nn.parallel import DistributedDataParallel
+from torch.overrides import TorchFunctionMode
+
+
+def _on_cpu(device: Any) -> Any:
+    """A bare number is a GPU's."""
+    is_gpu = type(device) is int or (isinstance(device, str | torch.device) and str(device).startswith("cuda"))
+    return "cpu" if is_gpu else device
+
+
+class _OnCpu(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if kwargs and "device" in kwargs:
+            kwargs = {**kwargs, "device": _on_cpu(kwargs["device"])}
+        if kwargs and "pin_memory" in kwargs:
+            kwargs = {**kwargs, "pin_memory": False}
+        if func is Tensor.to and len(args) > 1:
+            args = args[0], _on_cpu(args[1]), *args[2:]
+        elif func is Tensor.type and len(args) > 1 and isinstance(args[1], str):
+            args = args[0], args[1].replace(".cuda.", "."), *args[2:]
+        return func(*args, **kwargs or {})
+
+
+class _Event:
+    def __init__(self, *_args: object, **_kwargs: object) -> None:
+        self.seconds = 0.0
+
+    def record(self, stream: object = None) -> None:
+        self.seconds = time.perf_counter()
+
+    def elapsed_time(self, end_event: "_Event") -> float:
+        return (end_event.seconds - self.seconds) * 1000
+
+    def synchronize(self) -> None:
+        """Work on the CPU is over when its call returns."""
+
+
+def _giving(value: object) -> Callable[..., Any]:
+    return lambda *_args, **_kwargs: value
+
+
+_KINDS = "Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Float", "Double"
+_TYPES = {f"{kind}Tensor": getattr(torch, f"{kind}Tensor") for kind in _KINDS}
+_FUNCTIONS = {
+    "current_device": _giving(0),
+    # Programs divide their batches by this, so there is one for each process.
+    "device_count": lambda: int(os.environ.get("LOCAL_WORLD_SIZE", 1)),
+    "get_device_name": _giving("CPU"),
+    "reset_peak_memory_stats": _giving(None),
+    "set_device": _giving(None),
+    "synchronize": _giving(None),
+}
+
+
+class _Torch:
+    """`torch`, for one module alone that names CUDA."""
+
+    cuda = SimpleNamespace(**_TYPES, **_FUNCTIONS)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(torch, name)
+
+
+def keep_on_cpu(module: Any) -> None:
+    if not torch.cuda.is_available():
+        module.torch = _Torch()
+
+
+def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """`wrapper` takes the original before its arguments."""
+    original = getattr(owner, name)
+    setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs)))
+
+
+def _for_programs(stand_in: Callable[..., Any], original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """PyTorch itself goes on seeing that there is no device."""
+    caller = sys._getframe(2).f_globals.get("__name__", "")
+    return (original if caller.startswith("torch.") else stand_in)(*args, **kwargs)
+
+
+def _with_gloo(original: Any, backend: Any = None, *args: Any, device_id: Any = None, **kwargs: Any) -> Any:
+    return original("gloo" if "nccl" in str(backend).lower() else backend, *args, **kwargs)
+
+
+def _without_devices(
+    original: Any, self: Any, module: Any, device_ids: Any = None, output_device: Any = None, *args: Any, **kwargs: Any
+) -> None:
+    original(self, module, None, None, *args, **kwargs)
+
+
+def _in_mode(original: Any, thread: threading.Thread) -> None:
+    with _OnCpu():
+        original(thread)
+
+
+def enable() -> None:
+    if torch.cuda.is_available():
+        return
+    _OnCpu().__enter__()
+    _wrap(threading.Thread, "_bootstrap_inner", _in_mode)
+    for owner, name in (
+        (Tensor, "cuda"),
+        (Tensor, "pin_memory"),
+        (torch.UntypedStorage, "cuda"),
+        (torch.TypedStorage, "cuda"),
+    ):
+        _wrap(owner, name, lambda _original, self, *_args, **_kwargs: self)
+    _wrap(torch, "set_default_device", lambda original, device: original(_on_cpu(device)))
+    torch.serialization.register_package(
+        1, _giving(None), lambda data, place: data if place.startswith("cuda") else None
+    )
+
+    vars(torch.cuda).update(_TYPES, Event=_Event, _exchange_device=_giving(-1), _maybe_exchange_device=_giving(-1))
+    for name, stand_in in _FUNCTIONS.items():
+        _wrap(torch.cuda, name, functools.partial(_for_programs, stand_in))
+    if distributed.is_available():
+        _wrap(distributed, "init_process_group", _with_gloo)
+        _wrap(DistributedDataParallel, "__init__", _without_devices)

@@ -1,0 +1,124 @@
+"""The CUDA extensions of LiDAR frameworks, each found by the end of its name, so that forks are served too."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._arrays import Array
+from .._boxes import box_overlap
+from .._gather import gather_sum
+from .._imports import module_of, serve
+from . import _boxes, _pointnet, _pointops
+from ._tensors import check_indices, fill, ranks
+
+
+def _after(sizes: int, function: Any) -> Any:
+    """For an entry point whose first arguments only repeat its tensors' sizes."""
+    return lambda *arguments: function(*arguments[sizes:])
+
+
+def _voxel_query(m: int, depth: int, height: int, width: int, k: int, radius: float, *rest: Any) -> None:
+    _pointnet.voxel_query(radius, rest[:3], *rest[3:])
+
+
+def _stack_farthest(xyz: Tensor, _temp: Tensor, counts: Tensor, idx: Tensor, samples: Tensor) -> None:
+    fill("idx", idx, _pointnet.stack_farthest(xyz, counts, samples))
+
+
+def _rank_in_group(group_inds: Tensor, out_inds: Tensor) -> None:
+    groups, order = group_inds.sort(stable=True)
+    out_inds[order] = ranks(groups)
+
+
+def _bev_cells(geom_feats: Tensor, lengths: Tensor, starts: Tensor, *shape: int) -> tuple[Tensor, Tensor]:
+    """Each row of the intervals, and its cell. The columns of `geom_feats` are (h, w, d, b)."""
+    interval = torch.repeat_interleave(lengths.long())
+    rows, cells = starts[interval] + ranks(interval), torch.zeros_like(interval)
+    check_indices("the intervals' rows", rows, len(geom_feats))
+    for column, size in zip((3, 2, 0, 1), shape, strict=True):
+        at = geom_feats[starts[interval], column]
+        check_indices(f"geom_feats[:, {column}]", at, size)
+        cells = cells * size + at
+    return rows, cells
+
+
+def _bev_pool(x: Tensor, geom_feats: Tensor, lengths: Tensor, starts: Tensor, *shape: Any) -> Tensor:
+    grid = torch.Size(map(int, shape))
+    return gather_sum(x, *_bev_cells(geom_feats, lengths, starts, *grid), num_targets=grid.numel()).unflatten(0, grid)
+
+
+def _bev_pool_gradient(grad: Tensor, geom_feats: Tensor, lengths: Tensor, starts: Tensor, *shape: Any) -> Tensor:
+    rows, cells = _bev_cells(geom_feats, lengths, starts, *map(int, shape))
+    return gather_sum(grad.flatten(0, 3), cells, rows, num_targets=len(geom_feats))
+
+
+def _evaluation_iou(boxes: Array, query_boxes: Array, criterion: int = -1, device_id: int = 0) -> Array:
+    """Its headings are clockwise. The shared area is over the union (-1), the query box (0), the box (1), or 1."""
+    a, b = (torch.from_numpy((each * [1, 1, 1, 1, -1]).astype(np.float32)) for each in (boxes, query_boxes))
+    out = box_overlap(a, b, measure="iou_bev" if criterion == -1 else "area")
+    return (_boxes.share_of(out, a[:, None] if criterion else b) if criterion in (0, 1) else out).numpy()
+
+
+_INSIDE = _boxes.Inside(margin=1e-5)
+_EVALUATION = {"rotate_iou_gpu_eval": _evaluation_iou}
+_EXTENSIONS: dict[str, dict[str, Any]] = {
+    "*.iou3d_nms_cuda": {
+        **dict.fromkeys(["boxes_iou_bev_gpu", "boxes_iou_bev_cpu"], partial(_boxes.overlap, "iou_bev", False)),
+        **dict.fromkeys(
+            ["boxes_aligned_overlap_bev_gpu", "paired_boxes_overlap_bev_gpu"], partial(_boxes.overlap, "area", True)
+        ),
+        "boxes_overlap_bev_gpu": partial(_boxes.overlap, "area", False),
+        "boxes_aligned_iou_bev_cpu": partial(_boxes.overlap, "iou_bev", True),
+        "nms_gpu": partial(_boxes.suppress, False),
+        "nms_normal_gpu": partial(_boxes.suppress, True),
+    },
+    "*.roiaware_pool3d_cuda": {
+        "forward": _INSIDE.pool_cells,
+        "backward": _boxes.cells_gradient,
+        "points_in_boxes_gpu": _INSIDE.first,
+        "points_in_boxes_cpu": _boxes.Inside(margin=1e-2).by_box,
+    },
+    "*.roipoint_pool3d_cuda": {"forward": _INSIDE.pool_points},
+    "*.pointnet2_batch_cuda": {
+        "ball_query_wrapper": _pointnet.batch_ball_query,
+        # Older forks have the other spelling.
+        **dict.fromkeys(
+            ["farthest_point_sampling_wrapper", "furthest_point_sampling_wrapper"], _pointnet.batch_farthest
+        ),
+        "gather_points_wrapper": _after(4, _pointnet.batch_gather),
+        "gather_points_grad_wrapper": _after(4, _pointnet.batch_gather_gradient),
+        "group_points_wrapper": _after(5, _pointnet.batch_gather),
+        "group_points_grad_wrapper": _after(5, _pointnet.batch_gather_gradient),
+        "three_nn_wrapper": lambda b, n, m, *tensors: _pointnet.batch_knn(b, m, n, 3, *tensors),
+        "three_interpolate_wrapper": _after(4, _pointnet.batch_interpolate),
+        "three_interpolate_grad_wrapper": _after(4, _pointnet.batch_gradient),
+    },
+    "*.pointnet2_stack_cuda": {
+        "ball_query_wrapper": _after(2, _pointnet.stack_ball_query),
+        "voxel_query_wrapper": _voxel_query,
+        **dict.fromkeys(
+            ["farthest_point_sampling_wrapper", "furthest_point_sampling_wrapper"], _pointnet.batch_farthest
+        ),
+        "stack_farthest_point_sampling_wrapper": _stack_farthest,
+        "group_points_wrapper": _after(4, _pointnet.stack_group),
+        "group_points_grad_wrapper": _after(5, _pointnet.stack_group_gradient),
+        "three_nn_wrapper": _pointnet.stack_three_nn,
+        "three_interpolate_wrapper": _pointnet.stack_interpolate,
+        "three_interpolate_grad_wrapper": _pointnet.stack_interpolate_gradient,
+    },
+    "*.ingroup_inds_cuda": {"forward": _rank_in_group},
+    "*.bev_pool_ext": {"bev_pool_forward": _bev_pool, "bev_pool_backward": _bev_pool_gradient},
+    "*.kitti_object_eval_python.rotate_iou": _EVALUATION,
+    "*.kitti_utils.rotate_iou": _EVALUATION,
+    "*.once_eval.iou_utils": _EVALUATION,
+    ".pointops": _pointops.ENTRY_POINTS,
+    ".pointgroup_ops": {},
+}
+
+
+def enable() -> None:
+    for pattern, entry_points in _EXTENSIONS.items():
+        serve(pattern, partial(module_of, entry_points=entry_points))
