@@ -14,7 +14,20 @@ import torch
 
 import lanewise
 
-from . import aggregation, c_only, convolution, encoders, installed, native, points, reductions, report, scaling, timing
+from . import (
+    aggregation,
+    boxes,
+    c_only,
+    convolution,
+    encoders,
+    installed,
+    native,
+    points,
+    reductions,
+    report,
+    scaling,
+    timing,
+)
 
 ROOT = Path(__file__).resolve().parents[2]
 ROWS = {
@@ -30,6 +43,9 @@ ROWS = {
     "scatter": reductions.scatter,
     "voxelize": encoders.voxelize,
     "knn": points.nearest,
+    "farthest": points.farthest,
+    "ball": points.balls,
+    "boxes": boxes.suppression,
     "ger": c_only.ger,
     "avx2": convolution.avx2,
     "generic": c_only.plain,

@@ -40,6 +40,12 @@ def speed_up(work: str, seconds: dict[str, float], target: float | None) -> Figu
     return Figure(work, f"speed-up over {peer}", value, at_least=target, seconds=seconds, peer=peer)
 
 
+def tenfold(work: str, usual: Callable[[], Any], larger: Callable[[], Any]) -> Figure:
+    seconds = medians({"tenfold": larger, "usual": usual})
+    value = seconds["tenfold"] / seconds["usual"] / 10
+    return Figure(f"{work}, ten times the size", "time per item", value, at_most=2, seconds=seconds)
+
+
 def against_peers(
     work: str,
     ours: Callable[[], Any],

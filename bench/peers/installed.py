@@ -1,7 +1,7 @@
 """The peers that could be loaded, and their versions. A missing one is None."""
 
 import ctypes
-import importlib
+import importlib.metadata
 import json
 import os
 import sys
@@ -20,7 +20,7 @@ def _module(label: str, name: str) -> Any:
         print(f"{label} is missing: {error}", file=sys.stderr)
         versions[label] = None
         return None
-    versions[label] = sys.modules[name.split(".")[0]].__version__
+    versions[label] = getattr(sys.modules[name.split(".")[0]], "__version__", None) or importlib.metadata.version(name)
     return module
 
 
@@ -43,6 +43,8 @@ pyg = _module("PyTorch Geometric", "torch_geometric.utils")
 pyg_lib = _module("pyg-lib", "pyg_lib.ops")
 torch_scatter = _module("torch_scatter", "torch_scatter")
 pykdtree = _module("pykdtree", "pykdtree.kdtree")
+mmcv = _module("mmcv", "mmcv.ops")
+fpsample = _module("fpsample", "fpsample")
 scipy = _module("SciPy", "scipy.spatial")
 if spconv:
     importlib.import_module("spconv.pytorch.utils")
