@@ -1,0 +1,37 @@
+"""Pointcept's models, each from its own config and validation transforms, on the nuScenes scan."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from .case import Case
+
+MODELS = {"SpUNet": "nuscenes/semseg-spunet-v1m1-0-base", "PTv3": "nuscenes/semseg-pt-v3m1-0-base"}
+
+
+def build(checkout: Path, name: str, data: Path) -> Case:
+    sys.path.insert(0, str(checkout))
+    from pointcept.datasets import collate_fn
+    from pointcept.datasets.transform import Compose
+    from pointcept.models import build_model
+    from pointcept.utils.config import Config
+
+    config = Config.fromfile(str(checkout / f"configs/{MODELS[name]}.py"))
+    if "enable_flash" in config.model.backbone:
+        config.model.backbone.enable_flash = False
+    model = build_model(config.model)
+
+    points = np.fromfile(data / "nuscenes-lidar-top.pcd.bin", np.float32).reshape(-1, 5)
+    by_height = (points[:, 2] * 2).astype(np.int64) % config.data.num_classes
+    np.random.seed(0)  # noqa: NPY002
+    item = Compose(config.data.val.transform)(
+        {"coord": points[:, :3], "strength": points[:, 3:4] / 255, "segment": by_height}
+    )
+    batch = collate_fn([item])
+
+    def predict() -> tuple[Tensor, ...]:
+        return (model({key: value for key, value in batch.items() if key != "segment"})["seg_logits"].argmax(1),)
+
+    return Case(model, predict, lambda: model(dict(batch))["loss"])
