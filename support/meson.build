@@ -4,7 +4,6 @@ without_fuzzer_coverage = cc.get_id() == 'clang' ? ['-fno-sanitize=fuzzer-no-lin
 
 reference_lib = static_library(
   'reference',
-  'reference/aggregation.c',
   'reference/array.c',
   'reference/boxes.c',
   'reference/conv.c',
@@ -17,6 +16,7 @@ reference_lib = static_library(
   'reference/im2col.c',
   'reference/points.c',
   'reference/pool.c',
+  'reference/sampling.c',
   'reference/scatter.c',
   'reference/sites.c',
   'reference/softmax.c',

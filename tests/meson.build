@@ -19,6 +19,8 @@ operator_groups = [
   'points',
   'boxes',
   'gather_sum',
+  'attention',
+  'index_scatter',
 ]
 
 test_deps = [cmocka_dep, reference_dep, dependency('threads')]

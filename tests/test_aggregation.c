@@ -1,4 +1,4 @@
-#include "groups.h"
+#include "maps.h"
 
 /* The backward pass makes its inputs in `args` too. */
 static lw_deformable_aggregation_args args;
@@ -7,47 +7,6 @@ static lw_deformable_aggregation_backward_args backward;
 static int64_t samples(void)
 {
     return times(args.batch_size * args.anchors, args.points * args.cameras);
-}
-
-static int64_t side(int64_t map, int64_t axis)
-{
-    (void)map;
-    static int64_t height;
-    const bool odd = fuzzing() && one_in(16);
-    if (axis == 0)
-        return height = random_int(!odd && args.pixels, odd ? args.pixels : (int64_t)sqrt((double)args.pixels));
-    return random_int(!odd && height, height ? args.pixels / height : INT32_MAX);
-}
-
-static int64_t area(int64_t map)
-{
-    return times(ref_load_index(args.spatial_shape, args.index_type, 2 * map),
-                 ref_load_index(args.spatial_shape, args.index_type, 2 * map + 1));
-}
-
-/* Maps lie anywhere in the features, and may share pixels. */
-static int64_t first_pixel(int64_t map, int64_t col)
-{
-    (void)col;
-    const int64_t last = arrays_are_real() ? args.pixels - area(map) : 0;
-    return one_in(2) ? last * random_int(0, 1) : random_int(0, last);
-}
-
-/* Mostly in view; else on the border, on a pixel's centre, outside or not finite. */
-static double location(int64_t sample, int64_t axis)
-{
-    (void)sample, (void)axis;
-    static const double edges[] = {-0.0, 0x1p-20, 1 - 0x1p-24, -0.3, 1.5, 1e30, NAN, -INFINITY, INFINITY};
-    if (one_in(8))
-        return edges[random_int(0, COUNT(edges) - 1)];
-    return one_in(6) ? (double)random_int(0, 8) / 8 : random_real(0, 1);
-}
-
-/* Whether an infinity ends as one or as NaN depends on the order of the products, which is left open. */
-static double not_infinite(int64_t row, int64_t col)
-{
-    const double value = any_value(row, col);
-    return isinf(value) ? 0 : value;
 }
 
 /* A skipped sample's weights must not show. */
@@ -61,23 +20,9 @@ static double weight(int64_t sample, int64_t col)
     return fuzzing() ? not_infinite(sample, col) : random_real(-4, 4);
 }
 
-/* Each is in the features' type, or in fp32. */
-static void relate_types(lw_dtype dtype, lw_dtype *location_dtype, lw_dtype *weights_dtype)
-{
-    *location_dtype = vary(2) ? dtype : LW_FLOAT32;
-    *weights_dtype = vary(2) ? dtype : LW_FLOAT32;
-}
-
 static int64_t in_whole_groups(int64_t channels, int64_t groups)
 {
     return groups ? (channels + groups - 1) / groups * groups : 0;
-}
-
-static void add_maps(const void **spatial_shape, const void **scale_start_index)
-{
-    INDICES(*spatial_shape, args.index_type, args.cameras * args.levels, 2, .index = side);
-    args.spatial_shape = *spatial_shape;
-    INDICES(*scale_start_index, args.index_type, args.cameras * args.levels, 1, .index = first_pixel);
 }
 
 static void add_samples(const void **sampling_location, const void **weights)
@@ -88,12 +33,10 @@ static void add_samples(const void **sampling_location, const void **weights)
     INPUT(*weights, args.weights_dtype, samples(), args.levels * args.groups, .element = weight);
 }
 
-#define FEW(member, usual) SIZE(member, 0, LW_MAX_ROWS, usual)
 #define AGGREGATION_FIELDS(a)                                                                                       \
     FIELDS(CHANNELS((a).channels), SIZE((a).groups, 0, LW_MAX_CHANNELS, 8), FEW((a).pixels, 60),                    \
            FEW((a).batch_size, 2), ROWS((a).anchors), FEW((a).points, 32), FEW((a).cameras, 3), FEW((a).levels, 3), \
-           DTYPE((a).dtype, LW_BFLOAT16), CHOICE((a).location_dtype, LW_BFLOAT16),                                  \
-           CHOICE((a).weights_dtype, LW_BFLOAT16), INDEX_TYPE((a).index_type))
+           TYPE_FIELDS(a))
 
 #define FEW_SAMPLES UP_TO(20), UP_TO(2), UP_TO(2), UP_TO(3), UP_TO(2), UP_TO(3)
 #define SMALL SHAPE(6, 2, 30, 2, 2, 2, 2, 2)
@@ -119,7 +62,7 @@ static void relate(void)
 /* A test's weights are never 0, so its features may be infinite. */
 static void build(void)
 {
-    add_maps(&args.spatial_shape, &args.scale_start_index);
+    ADD_MAPS(args, spatial_shape, scale_start_index, args.cameras * args.levels);
     add_samples(&args.sampling_location, &args.weights);
     INPUT(args.features, args.dtype, args.batch_size * args.pixels, args.channels, &args.features_stride,
           .element = fuzzing() ? not_infinite : any_value);
@@ -128,17 +71,9 @@ static void build(void)
 
 static void rules(void)
 {
-    const int64_t maps = args.cameras * args.levels;
-    require(times(times(4 * args.anchors, args.points), maps) <= LW_MAX_ROWS);
+    require(times(times(4 * args.anchors, args.points), maps.count) <= LW_MAX_ROWS);
     require(args.groups ? args.channels % args.groups == 0 : args.channels == 0);
-    require(args.location_dtype == LW_FLOAT32 || args.location_dtype == args.dtype);
-    require(args.weights_dtype == LW_FLOAT32 || args.weights_dtype == args.dtype);
-    for (int64_t i = 0; i < 2 * maps; i++)
-        require(ref_load_index(args.spatial_shape, args.index_type, i) >= 0);
-    for (int64_t map = 0; map < maps; map++) {
-        const int64_t start = ref_load_index(args.scale_start_index, args.index_type, map);
-        require(start >= 0 && area(map) <= args.pixels - start);
-    }
+    require_maps();
 }
 
 static void reference(const void *call)
@@ -166,6 +101,7 @@ static void copy_to_forward(void)
 {
     memcpy(&args, &backward, offsetof(lw_deformable_aggregation_args, features)); /* both begin with the sizes */
     args.features = backward.features;
+    args.spatial_shape = backward.spatial_shape;
     args.scale_start_index = backward.scale_start_index;
     args.weights = backward.weights;
     args.features_stride = backward.features_stride;
@@ -179,7 +115,7 @@ static void build_backward(void)
 {
     copy_to_forward();
     const int64_t pixels = args.batch_size * args.pixels;
-    add_maps(&backward.spatial_shape, &backward.scale_start_index);
+    ADD_MAPS(backward, spatial_shape, scale_start_index, args.cameras * args.levels);
     add_samples(&backward.sampling_location, &backward.weights);
     INPUT(backward.features, args.dtype, pixels, args.channels, &backward.features_stride, .element = not_infinite);
     INPUT(backward.grad_out, args.dtype, args.batch_size * args.anchors, args.channels, .element = not_infinite);
@@ -191,7 +127,7 @@ static void build_backward(void)
 
 static void backward_reference(const void *call)
 {
-    const ref_aggregation_gradients want = ref_deformable_aggregation_backward(call);
+    const ref_sampling_gradients want = ref_deformable_aggregation_backward(call);
     expect(&backward.grad_features, want.features);
     expect(&backward.grad_location, want.location);
     expect(&backward.grad_weights, want.weights);
@@ -312,7 +248,7 @@ static void backward_finite_differences(void)
         set_value(args.sampling_location, LW_FLOAT32, i, (double)(2 * random_int(-2, 33) + 1) / 64);
     for (int64_t i = 0; i < 64; i++)
         set_value(args.weights, LW_FLOAT32, i, random_real(-1, 1));
-    const ref_aggregation_gradients gradients = ref_deformable_aggregation_backward(&backward);
+    const ref_sampling_gradients gradients = ref_deformable_aggregation_backward(&backward);
     assert_gradient(forward, backward.grad_out, args.features, gradients.features);
     assert_gradient(forward, backward.grad_out, args.sampling_location, gradients.location);
     assert_gradient(forward, backward.grad_out, args.weights, gradients.weights);

@@ -4,6 +4,7 @@
 #define LANEWISE_LANEWISE_H
 
 #include "aggregation.h"
+#include "attention.h"
 #include "ball_query.h"
 #include "boxes.h"
 #include "conv.h"

@@ -1,4 +1,5 @@
-/* Dynamic scatter in two steps: group the points by voxel once, then reduce any number of feature arrays. */
+/* Reductions of rows by group. Dynamic scatter has two steps: group the points by voxel once, then reduce any number of
+ * feature arrays. lw_scatter() takes each row's target. */
 #ifndef LANEWISE_SCATTER_H
 #define LANEWISE_SCATTER_H
 
@@ -36,6 +37,7 @@ enum {
     LW_REDUCE_MAX = 0, /* NaN wins */
     LW_REDUCE_SUM = 1,
     LW_REDUCE_MEAN = 2,
+    LW_REDUCE_MIN = 3, /* NaN wins; for lw_scatter() only */
 };
 
 /* Voxel v reduces the rows argsort[prefix_sum[v] .. prefix_sum[v + 1]) of feats, and the last voxel ends at num_points.
@@ -93,6 +95,53 @@ LW_API lw_status lw_dynamic_scatter_backward(const lw_context *context, const lw
 LW_API lw_status lw_dynamic_scatter_backward_workspace_size(const lw_context *context,
                                                             const lw_dynamic_scatter_backward_args *args,
                                                             int64_t *bytes);
+
+/* out[t] reduces the rows of src whose index is t, and is 0 if there are none. */
+typedef struct lw_scatter_args {
+    uint64_t size;       /* sizeof(lw_scatter_args) */
+    int64_t num_rows;    /* at most LW_MAX_ROWS */
+    int64_t num_targets; /* at most LW_MAX_ROWS */
+    int64_t channels;    /* at most LW_MAX_CHANNELS */
+    const void *src;     /* [num_rows, channels] */
+    const void *index;   /* [num_rows], each below num_targets */
+    void *out;           /* [num_targets, channels] */
+    int32_t *arg;        /* [num_targets, channels]: the first row with the max or min, or num_rows; NULL: not wanted */
+    void *workspace;     /* see lw_scatter_workspace_size() */
+    int64_t workspace_bytes;  /* its size */
+    int64_t src_stride;       /* 0: channels */
+    int64_t out_stride;       /* 0: channels */
+    lw_reduce reduce;         /* 0: max */
+    lw_dtype dtype;           /* of src and out; 0: fp32 */
+    lw_index_type index_type; /* of index; 0: int32 */
+    int32_t reserved;         /* must be 0 */
+} lw_scatter_args;
+
+LW_API lw_status lw_scatter(const lw_context *context, const lw_scatter_args *args);
+LW_API lw_status lw_scatter_workspace_size(const lw_context *context, const lw_scatter_args *args, int64_t *bytes);
+
+/* Members that the forward call has too mean the same here. */
+typedef struct lw_scatter_backward_args {
+    uint64_t size; /* sizeof(lw_scatter_backward_args) */
+    int64_t num_rows;
+    int64_t num_targets;
+    int64_t channels;
+    void *grad_src; /* [num_rows, channels] */
+    const void *index;
+    const void *grad_out; /* [num_targets, channels] */
+    const int32_t *arg;   /* needed for max and min, and for those only */
+    void *workspace;      /* see lw_scatter_backward_workspace_size() */
+    int64_t workspace_bytes;
+    int64_t grad_src_stride; /* 0: channels */
+    int64_t grad_out_stride; /* 0: channels */
+    lw_reduce reduce;
+    lw_dtype dtype;
+    lw_index_type index_type;
+    int32_t reserved;
+} lw_scatter_backward_args;
+
+LW_API lw_status lw_scatter_backward(const lw_context *context, const lw_scatter_backward_args *args);
+LW_API lw_status lw_scatter_backward_workspace_size(const lw_context *context, const lw_scatter_backward_args *args,
+                                                    int64_t *bytes);
 
 #ifdef __cplusplus
 }

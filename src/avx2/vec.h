@@ -166,6 +166,11 @@ LW_INLINE vec vec_to_int(vec a)
     return as_float(_mm256_cvttps_epi32(a));
 }
 
+LW_INLINE vec vec_from_int(vec a)
+{
+    return _mm256_cvtepi32_ps(as_int(a));
+}
+
 LW_INLINE vec vec_key_set(uint64_t key)
 {
     return as_float(_mm256_set1_epi64x((int64_t)key));

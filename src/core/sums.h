@@ -13,6 +13,15 @@ LW_INLINE int64_t lw_piece_terms(int64_t terms)
     return lw_max(LW_MIN_PIECE, lw_ceil_div(terms, LW_MAX_PIECES));
 }
 
+/* Moves a row's piece into the total of its earlier ones. */
+LW_INLINE void lw_end_piece(float *restrict piece, float *restrict earlier, bool has_earlier, int64_t channels)
+{
+    for (int64_t c = 0; c < channels; c++) {
+        earlier[c] = has_earlier ? earlier[c] + piece[c] : piece[c];
+        piece[c] = 0;
+    }
+}
+
 /* A row of sums in memory, to which a kernel adds terms. */
 typedef struct lw_sums {
     float *piece; /* [2, channels]; the second row holds the earlier pieces, once there are any */
@@ -35,11 +44,7 @@ LW_INLINE float *lw_sums_for(lw_sums *sums, int64_t terms)
 {
     sums->terms += terms;
     if (sums->terms > sums->piece_terms) {
-        float *earlier = sums->piece + sums->channels;
-        for (int64_t c = 0; c < sums->channels; c++) {
-            earlier[c] = sums->has_earlier ? earlier[c] + sums->piece[c] : sums->piece[c];
-            sums->piece[c] = 0;
-        }
+        lw_end_piece(sums->piece, sums->piece + sums->channels, sums->has_earlier, sums->channels);
         sums->terms = terms;
         sums->has_earlier = true;
     }

@@ -160,6 +160,11 @@ LW_INLINE vec vec_to_int(vec a)
     return as_float(simde_mm_cvttps_epi32(a));
 }
 
+LW_INLINE vec vec_from_int(vec a)
+{
+    return simde_mm_cvtepi32_ps(simde_mm_castps_si128(a));
+}
+
 LW_INLINE vec vec_key_set(uint64_t key)
 {
     return as_float(simde_mm_set1_epi64x((int64_t)key));

@@ -156,6 +156,11 @@ LW_INLINE vec vec_to_int(vec a)
     return vreinterpretq_f32_s32(vcvtq_s32_f32(a));
 }
 
+LW_INLINE vec vec_from_int(vec a)
+{
+    return vcvtq_f32_s32(vreinterpretq_s32_f32(a));
+}
+
 LW_INLINE vec vec_key_set(uint64_t key)
 {
     return vreinterpretq_f32_u64(vdupq_n_u64(key));

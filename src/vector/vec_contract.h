@@ -47,6 +47,7 @@ LW_INLINE vec vec_int_shift_left(vec a, int bits);
 LW_INLINE vec vec_int_shift_right(vec a, int bits);
 /* Toward zero. ISAs differ on values that no int32 holds. */
 LW_INLINE vec vec_to_int(vec a);
+LW_INLINE vec vec_from_int(vec a);
 
 /* A key takes two lanes. It is 0, or an integer that is also a positive and normal double, since only doubles have a
  * 64-bit minimum on every ISA. Zipping pairs lane i of `high` and `low` as key i of the two vectors. */

@@ -40,6 +40,7 @@ ref_error ref_compare(const ref_array *want, const void *got, int64_t stride);
 ref_array ref_ger(const lw_ger_args *args);
 ref_array ref_graph_softmax(const lw_graph_softmax_args *args);
 ref_array ref_deformable_aggregation(const lw_deformable_aggregation_args *args); /* [batch * anchors, channels] */
+ref_array ref_deformable_attention(const lw_deformable_attention_args *args);     /* [batch * queries, all channels] */
 ref_array ref_subm_conv_grad_im2col(const lw_subm_conv_grad_im2col_args *args);   /* [voxels * taps, channels] */
 ref_array ref_dynamic_voxelize(const lw_dynamic_voxelize_args *args);
 
@@ -73,6 +74,8 @@ ref_array ref_box_overlap(const lw_box_overlap_args *args);
 ref_array ref_box_nms(const lw_box_nms_args *args); /* a row for each box that is kept */
 ref_array ref_points_in_boxes(const lw_points_in_boxes_args *args, ref_array *mask);
 
+ref_array ref_scatter(const lw_scatter_args *args, ref_array *arg);
+ref_array ref_scatter_backward(const lw_scatter_backward_args *args);
 ref_array ref_gather_sum(const lw_gather_sum_args *args);
 ref_array ref_gather_sum_backward(const lw_gather_sum_backward_args *args, ref_array *grad_weights);
 
@@ -109,10 +112,11 @@ ref_array ref_graph_softmax_backward(const lw_graph_softmax_backward_args *args)
 ref_array ref_dynamic_scatter_backward(const lw_dynamic_scatter_backward_args *args);
 
 /* All three, whichever the arguments ask for. */
-typedef struct ref_aggregation_gradients {
+typedef struct ref_sampling_gradients {
     ref_array features, location, weights;
-} ref_aggregation_gradients;
+} ref_sampling_gradients;
 
-ref_aggregation_gradients ref_deformable_aggregation_backward(const lw_deformable_aggregation_backward_args *args);
+ref_sampling_gradients ref_deformable_aggregation_backward(const lw_deformable_aggregation_backward_args *args);
+ref_sampling_gradients ref_deformable_attention_backward(const lw_deformable_attention_backward_args *args);
 
 #endif

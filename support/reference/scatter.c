@@ -92,3 +92,60 @@ ref_array ref_dynamic_scatter_backward(const lw_dynamic_scatter_backward_args *a
     }
     return grad;
 }
+
+static int64_t *count_rows(const void *index, lw_index_type type, int64_t rows, int64_t targets)
+{
+    int64_t *counts = ref_alloc(targets, sizeof *counts);
+    for (int64_t row = 0; row < rows; row++)
+        counts[ref_load_index(index, type, row)]++;
+    return counts;
+}
+
+ref_array ref_scatter(const lw_scatter_args *args, ref_array *arg)
+{
+    const int64_t channels = args->channels, count = args->num_targets * channels;
+    const double sign = args->reduce == LW_REDUCE_MIN ? -1 : 1;
+    ref_sum *sums = ref_alloc(count, sizeof *sums);
+    ref_array out = ref_inexact(args->num_targets, channels, args->dtype);
+    *arg = ref_exact(args->num_targets, channels, LW_INT32);
+    for (int64_t row = 0; row < args->num_rows; row++) {
+        for (int64_t c = 0, i = ref_load_index(args->index, args->index_type, row) * channels; c < channels; c++, i++) {
+            const double value = ref_load(args->src, args->dtype, row * ref_or(args->src_stride, channels) + c);
+            if (!sums[i].terms || ref_beats(sign * value, sign * out.value[i])) {
+                out.value[i] = value;
+                arg->value[i] = (double)row;
+            }
+            ref_add(&sums[i], value);
+        }
+    }
+    for (int64_t i = 0; i < count; i++) {
+        const double divisor = args->reduce == LW_REDUCE_MEAN ? (double)sums[i].terms : 1;
+        if (!sums[i].terms)
+            arg->value[i] = (double)args->num_rows;
+        else if (args->reduce == LW_REDUCE_SUM || args->reduce == LW_REDUCE_MEAN)
+            ref_set(&out, i, sums[i].value / divisor, ref_sum_bound(&sums[i]) / divisor);
+    }
+    free(sums);
+    return out;
+}
+
+ref_array ref_scatter_backward(const lw_scatter_backward_args *args)
+{
+    const int64_t channels = args->channels;
+    int64_t *counts = count_rows(args->index, args->index_type, args->num_rows, args->num_targets);
+    ref_array grad = ref_inexact(args->num_rows, channels, args->dtype);
+    for (int64_t row = 0; row < args->num_rows; row++) {
+        for (int64_t c = 0, target = ref_load_index(args->index, args->index_type, row); c < channels; c++) {
+            const double value =
+                ref_load(args->grad_out, args->dtype, target * ref_or(args->grad_out_stride, channels) + c);
+            ref_sum share = {0};
+            ref_add(&share, value / (double)counts[target]);
+            if (args->reduce == LW_REDUCE_MEAN)
+                ref_set(&grad, row * channels + c, share.value, ref_sum_bound(&share));
+            else if (args->reduce == LW_REDUCE_SUM || args->arg[target * channels + c] == row)
+                ref_set(&grad, row * channels + c, value, 0);
+        }
+    }
+    free(counts);
+    return grad;
+}

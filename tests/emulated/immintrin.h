@@ -102,6 +102,7 @@ EMULATED simde__m512 dot_pairs(lanes sum, lanes a, lanes b)
 #define _mm512_cvtepi32_epi16(value) narrow_words(INTS(value))
 #define _mm512_cvtps_ph(value, rounding) to_f16(FLOATS(value))
 #define _mm512_cvttps_epi32(value) HALVES(half_ints, simde_mm256_cvttps_epi32, FLOATS(value), half_floats).ints
+#define _mm512_cvtepi32_ps(value) HALVES(half_floats, simde_mm256_cvtepi32_ps, INTS(value), half_ints).floats
 #define _mm512_cvtepu16_epi32(value) HALVES(half_ints, simde_mm256_cvtepu16_epi32, HALF(value), quarter_ints).ints
 #define _mm512_cvtph_ps(value) HALVES(half_floats, simde_mm256_cvtph_ps, HALF(value), quarter_ints).floats
 

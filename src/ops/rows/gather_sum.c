@@ -82,22 +82,15 @@ static void sum_along(const lw_call *call, const edge_plan *plan, lw_reduce_job 
 {
     const lw_gather_sum_args *args = &plan->args;
     job.groups = (lw_groups){plan->starts, from, groups, args->num_edges};
-    if (args->ptr) {
+    if (args->ptr)
         job.groups.starts = lw_narrow((lw_indices){args->ptr, args->index_type}, groups, plan->starts);
-    } else {
-        int32_t *cursors = lw_open_cursors(plan->starts, groups);
-        for (int64_t e = 0; e < args->num_edges; e++)
-            cursors[to.rows[e]]++;
-        lw_sizes_to_starts(cursors, groups);
-        job.groups.starts = to.ascending ? cursors : plan->starts;
-        if (!to.ascending) {
-            for (int32_t e = 0; e < args->num_edges; e++)
-                plan->edges[cursors[to.rows[e]]++] = e;
-            for (int64_t i = 0; i < args->num_edges; i++)
-                plan->members[i] = from[plan->edges[i]];
-            job.groups.members = plan->members;
-            job.weight_rows = plan->edges;
-        }
+    else
+        lw_group_rows(to.rows, args->num_edges, groups, plan->starts, plan->edges);
+    if (!to.ascending) {
+        for (int64_t i = 0; i < args->num_edges; i++)
+            plan->members[i] = from[plan->edges[i]];
+        job.groups.members = plan->members;
+        job.weight_rows = plan->edges;
     }
 
     const int64_t head_channels = args->channels / args->heads;

@@ -1,5 +1,16 @@
 #include "ops/rows/reduce.h"
 
+lw_groups lw_group_rows(const int32_t *group_of, int64_t count, int64_t groups, int32_t *starts, int32_t *members)
+{
+    int32_t *cursors = lw_open_cursors(starts, groups);
+    for (int64_t row = 0; row < count; row++)
+        cursors[group_of[row]]++;
+    lw_sizes_to_starts(cursors, groups);
+    for (int32_t row = 0; row < count; row++)
+        members[cursors[group_of[row]]++] = row;
+    return (lw_groups){starts, members, groups, count};
+}
+
 typedef struct reduce_plan {
     lw_reduce_fn *kernel;
     const lw_reduce_job *job;

@@ -24,6 +24,7 @@ typedef struct lw_reduce_job {
     uint8_t *mask;            /* [rows, ceil(channels / 8)]; optional */
     const int32_t *mask_rows; /* `collect` only: the row of the mask for each entry of `members` */
     bool mask_by_position;    /* `reduce` only: the mask has a row for each entry of `members`, not for each row */
+    int32_t *args; /* [num_groups, channels] the member with the maximum or minimum, or num_members; optional */
     lw_reduce reduce;
     /* `weigh` only: a sum in which each member has a weight for each head. */
     const void *weights;        /* [num_members, heads] */

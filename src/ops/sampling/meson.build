@@ -1,2 +1,3 @@
-driver_sources += files('aggregation.c', 'aggregation_backward.c', 'samples.c', 'table.c')
-float_kernels += files('kernels/aggregation.c', 'kernels/aggregation_backward.c')
+driver_sources += files('aggregation.c', 'aggregation_backward.c', 'attention.c', 'sampler.c', 'table.c', 'views.c')
+float_kernels += files('kernels/blend.c', 'kernels/gradients.c')
+f32_kernels += files('kernels/place.c')

@@ -4,25 +4,44 @@
 
 #include "vector/convert.h"
 
-/* aggregation.c */
+/* Samples in a run, which is a multiple of every vector; and how many ahead their rows may be prefetched. */
+enum { LW_SAMPLE_RUN = 128, LW_SAMPLE_LOOKAHEAD = 8 };
 
-/* One bilinear sample of one map. Corners run top left, top right, bottom left, bottom right. */
-typedef struct lw_sample {
-    const void *corners[4]; /* rows of features; a corner outside the map is a row of zeros */
-    float shares[4];
-    const float *weights; /* [groups] */
-} lw_sample;
+/* Bilinear samples, each of one map. Corners run top left, top right, bottom left, bottom right. Addresses are
+ * integers, since those past the count mean nothing. */
+typedef struct lw_samples {
+    /* Given. */
+    int64_t index[LW_SAMPLE_RUN]; /* the operator's own */
+    float x[LW_SAMPLE_RUN], y[LW_SAMPLE_RUN];
+    int32_t height[LW_SAMPLE_RUN], width[LW_SAMPLE_RUN], start[LW_SAMPLE_RUN];
+    uintptr_t features[LW_SAMPLE_RUN]; /* pixel 0 */
+    uintptr_t weights[LW_SAMPLE_RUN];  /* fp32 [groups]; `place` makes them zeros where no corner is on the map */
 
-/* Adds the weighted samples to sums [groups * group_channels]. samples[count] is prefetched, so it must exist. */
-typedef void lw_aggregate_fn(float *sums, const lw_sample *samples, int64_t count, int64_t groups,
-                             int64_t group_channels);
+    /* Found by `place`. */
+    float right[LW_SAMPLE_RUN], down[LW_SAMPLE_RUN]; /* how far past the top left corner it lies */
+    float shares[4][LW_SAMPLE_RUN];
+    int32_t pixels[4][LW_SAMPLE_RUN];                          /* -1 off the map */
+    uintptr_t corners[4][LW_SAMPLE_RUN + LW_SAMPLE_LOOKAHEAD]; /* their rows; zeros off the map */
 
-/* aggregation_backward.c */
+    int64_t count;
+} lw_samples;
 
-/* For samples[0], with `grad` the anchor's gradient: the gradients of its weights [groups], and for each corner the dot
- * product of its row with the weighted gradient. samples[1] is prefetched. */
-typedef void lw_sample_gradient_fn(float *grad_weights, float corner_dots[4], const float *grad,
-                                   const lw_sample *samples, int64_t groups, int64_t group_channels);
+/* A row has so many groups, each with a weight of its own and so many channels. */
+typedef struct lw_grouping {
+    int64_t groups, channels;
+} lw_grouping;
+
+typedef void lw_place_fn(lw_samples *restrict run, uintptr_t pixel_bytes, const void *zeros);
+
+/* Adds the weighted samples from `first` to `end` to a row of sums. */
+typedef void lw_blend_fn(float *sums, const lw_samples *run, int64_t first, int64_t end, lw_grouping grouping);
+
+/* With `grad` that row's gradient: those of sample i's weights [groups] and of its location. */
+typedef void lw_sample_gradient_fn(float *grad_weights, float grad_xy[2], const float *grad, const lw_samples *run,
+                                   int64_t i, lw_grouping grouping);
+
+/* For one group: adds sample i's shares of `grad` to its corners in sums [pixels, channels], which has a row -1. */
+typedef void lw_spread_fn(float *sums, const float *grad, const lw_samples *run, int64_t i, int64_t channels);
 
 /* A pixel was one corner of this sample, with this share. */
 typedef struct lw_visit {
@@ -40,12 +59,16 @@ typedef struct lw_pixel_job {
 /* Adds one pixel's visits to its gradient. */
 typedef void lw_pixel_gradient_fn(float *sums, const lw_pixel_job *job, const lw_visit *visits, int64_t count);
 
-lw_aggregate_fn LW_VARIANTS(aggregate, LW_FLOATS);
+lw_place_fn LW_VARIANTS(place, LW_F32);
+lw_blend_fn LW_VARIANTS(blend, LW_FLOATS);
+lw_spread_fn LW_VARIANTS(spread_sample, LW_FLOATS);
 lw_sample_gradient_fn LW_VARIANTS(sample_gradient, LW_FLOATS);
 lw_pixel_gradient_fn LW_VARIANTS(pixel_gradient, LW_FLOATS);
 
 typedef struct lw_sampling_kernels {
-    lw_aggregate_fn *aggregate;
+    lw_place_fn *place;
+    lw_blend_fn *blend;
+    lw_spread_fn *spread;
     lw_sample_gradient_fn *sample_gradient;
     lw_pixel_gradient_fn *pixel_gradient;
     lw_to_float_fn *to_float;

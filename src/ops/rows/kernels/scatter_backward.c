@@ -31,8 +31,14 @@ LW_INLINE void spread_span(const lw_reduce_job *job, int64_t g, span s)
         span_prefetch(job->rows, (uint64_t)(ahead * job->rows_stride), sizeof(elem), s);
         elem *row = (elem *)job->rows + job->groups.members[i] * job->rows_stride;
         const uint64_t bits = job->mask ? mask_bits(job->mask, job->groups.members[i], job->channels, s) : ~UINT64_C(0);
-        FOR_EACH_VEC(v, s)
-            span_store(row, s, v, masked(bits, v, grad[v]));
+        FOR_EACH_VEC(v, s) {
+            vec share = masked(bits, v, grad[v]);
+            if (job->args) {
+                const vec args = span_load_f32((const float *)job->args + g * job->channels, s, v);
+                share = vec_select(vec_int_equal(args, vec_load_broadcast(&job->groups.members[i])), share, vec_zero());
+            }
+            span_store(row, s, v, share);
+        }
     }
 }
 
