@@ -4,12 +4,14 @@
 """
 
 from ._aggregation import deformable_aggregation, deformable_aggregation_backward
+from ._attention import deformable_attention, deformable_attention_backward
 from ._boxes import box_nms, box_overlap, points_in_boxes
 from ._conv import PackedWeight, pack_weight, sparse_conv, sparse_conv_backward
 from ._dense import to_dense, to_dense_backward
 from ._gather import gather_sum, gather_sum_backward
 from ._ger import ger
 from ._im2col import subm_conv_grad_im2col
+from ._index_scatter import scatter, scatter_backward
 from ._map import ConvMap, conv_map, conv_out_shape
 from ._points import ball_query, farthest_points, knn
 from ._pool import sparse_max_pool, sparse_max_pool_backward
@@ -30,6 +32,8 @@ __all__ = [
     "conv_out_shape",
     "deformable_aggregation",
     "deformable_aggregation_backward",
+    "deformable_attention",
+    "deformable_attention_backward",
     "dynamic_scatter",
     "dynamic_voxelize",
     "farthest_points",
@@ -45,6 +49,8 @@ __all__ = [
     "points_in_boxes",
     "reduce_groups",
     "reduce_groups_backward",
+    "scatter",
+    "scatter_backward",
     "set_isa",
     "set_num_threads",
     "sparse_conv",

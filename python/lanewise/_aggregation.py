@@ -5,8 +5,8 @@ from typing import Any, cast
 
 from numpy.typing import ArrayLike
 
-from ._arrays import FLOAT32, Array, Shape, empty, native
-from ._checks import Checks, Pattern
+from ._arrays import Array, Shape, empty
+from ._checks import Checks
 from ._operator import Operator
 from ._structs import IN, INDEX, OUT
 
@@ -24,11 +24,6 @@ _backward = Operator(
 )
 
 
-def _side(check: Checks, name: str, value: ArrayLike, shape: Pattern, features: Array) -> Array:
-    array = check.values(name, value, shape)
-    return array if native(array.dtype) == FLOAT32 else check.like(name, array, shape, "features", features)
-
-
 def _inputs(check: Checks, operator: Operator, *inputs: ArrayLike) -> tuple[Shape, dict[str, Any]]:
     """Checks the five inputs against each other. Returns the output's shape, and the members that both passes share."""
     features, shapes, starts, location, weights = inputs
@@ -37,8 +32,10 @@ def _inputs(check: Checks, operator: Operator, *inputs: ArrayLike) -> tuple[Shap
     shapes = check.indices("spatial_shape", shapes, ("cameras", "levels", 2))
     cameras, levels, _ = shapes.shape
     starts = check.indices("scale_start_index", starts, (cameras, levels))
-    location = _side(check, "sampling_location", location, (batch, "anchors", "points", cameras, 2), features)
-    weights = _side(check, "weights", weights, (*location.shape[:4], levels, "groups"), features)
+    location = check.beside(
+        "sampling_location", location, (batch, "anchors", "points", cameras, 2), "features", features
+    )
+    weights = check.beside("weights", weights, (*location.shape[:4], levels, "groups"), "features", features)
 
     members: dict[str, Any] = dict(zip(_SIZES.split(), features.shape + weights.shape[1:], strict=True))
     operator.check_sizes(**members)

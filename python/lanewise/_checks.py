@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import FLOATS, INDEX_TYPES, INT32, NUMBERS, Array, DType, Shape, dtype_name, empty, native
+from ._arrays import FLOAT32, FLOATS, INDEX_TYPES, INT32, NUMBERS, Array, DType, Shape, dtype_name, empty, native
 from ._structs import MAX_CHANNELS, MAX_DIMS, MAX_ROWS, MAX_TAPS
 
 # For each axis its size, or else the name of what it counts.
@@ -20,7 +20,7 @@ Pattern = Sequence[int | str]
 
 _LIMITS = {
     **dict.fromkeys(("points", "queries", "clouds", "boxes", "edges", "nodes", "voxels", "pairs"), MAX_ROWS),
-    **dict.fromkeys(("batch", "pixels", "anchors", "cameras", "levels"), MAX_ROWS),
+    **dict.fromkeys(("rows", "batch", "pixels", "anchors", "cameras", "levels"), MAX_ROWS),
     **dict.fromkeys(("channels", "heads", "groups"), MAX_CHANNELS),
     "taps": MAX_TAPS,
 }
@@ -101,6 +101,11 @@ class Checks:
             raise TypeError(f"{self.op}: {name} is {dtype_name(array.dtype)}, but {other_name} is {dtype_name(dtype)}")
         return self.shaped(name, array, shape)
 
+    def beside(self, name: str, value: ArrayLike, shape: Pattern, other_name: str, other: Typed) -> Array:
+        """Values in float32, or in another argument's type."""
+        array = self.values(name, value, shape)
+        return array if native(array.dtype) == FLOAT32 else self.like(name, array, shape, other_name, other)
+
     def indices(self, name: str, value: ArrayLike, shape: Pattern) -> Array:
         """Integers of any type, for an `INDEX` member."""
         if type(value) is np.ndarray and value.dtype in INDEX_TYPES:
@@ -121,6 +126,12 @@ class Checks:
             raise self.error("ptr is empty, but must start with 0")
         self.count("ptr", len(ptr) - 1, unit)
         return ptr
+
+    def targets(self, name: str, count: Any, index_name: str, index: Array) -> int:
+        """The number of rows that an index leads to, which by default is one more than its greatest."""
+        if count is None:
+            return self.count(index_name, max(int(index.max()) + 1, 0) if len(index) else 0, "nodes")
+        return self.count(name, self.integer(name, count), "nodes")
 
     def integer(self, name: str, value: Any, minimum: int = 0) -> int:
         try:

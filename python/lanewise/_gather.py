@@ -53,14 +53,11 @@ def _edges(
         heads = weights.shape[1] if weights.ndim == 2 else 1
         if not heads or channels % heads:
             raise check.error(f"weights has {heads} heads, which must divide the {channels} channels")
-    if num_targets is not None:
-        num_targets = check.count("num_targets", check.integer("num_targets", num_targets), "nodes")
     if target is not None and ptr is None:
         target = check.indices("target", target, source.shape)
-        if num_targets is None:
-            num_targets = check.count("target", max(int(target.max()) + 1, 0) if len(target) else 0, "nodes")
+        num_targets = check.targets("num_targets", num_targets, "target", target)
     elif ptr is not None and target is None:
-        ptr = check.ptr(ptr, "nodes", num_targets)
+        ptr = check.ptr(ptr, "nodes", None if num_targets is None else check.integer("num_targets", num_targets))
         num_targets = len(ptr) - 1
     else:
         raise check.error("give one of target and ptr")

@@ -243,26 +243,31 @@ def _(draw, step, reduce="max"):
 _MAPS = {"spatial_shape": (99,), "scale_start_index": (-1, 999)}
 
 
+def _bilinear(location, shape, start):
+    """For each corner inside the map: its pixel, its share, and the share's slopes."""
+    (height, width), start = whole(shape), int(start)
+    u, v = wide(location * np.float32([width, height]) - np.float32(0.5))
+    for down, right in np.ndindex(2, 2):
+        row, col = np.floor(v) + down, np.floor(u) + right
+        if 0 <= row < height and 0 <= col < width:
+            along_x, along_y = 1 - abs(u - col), 1 - abs(v - row)
+            slopes = np.array([(2 * right - 1) * width * along_y, (2 * down - 1) * height * along_x])
+            yield start + int(row * width + col), along_x * along_y, slopes
+
+
 def _corners(spatial_shape, scale_start_index, sampling_location):
-    """For each corner inside a map: the place of its weights, its pixel, its share, and the share's slopes."""
-    shapes, starts = whole(spatial_shape), whole(scale_start_index)
+    """Each with the place of its weights."""
     for sample in map(tuple, np.argwhere(((sampling_location > 0) & (sampling_location < 1)).all(-1))):
-        camera = sample[-1]
-        for level, (height, width) in enumerate(shapes[camera]):
-            u, v = wide(sampling_location[sample] * np.float32([width, height]) - np.float32(0.5))
-            for down, right in np.ndindex(2, 2):
-                row, col = int(np.floor(v)) + down, int(np.floor(u)) + right
-                if 0 <= row < height and 0 <= col < width:
-                    along_x, along_y = 1 - abs(u - col), 1 - abs(v - row)
-                    slopes = np.array([(2 * right - 1) * width * along_y, (2 * down - 1) * height * along_x])
-                    pixel = sample[0], starts[camera, level] + row * width + col
-                    yield (*sample, level), pixel, along_x * along_y, slopes
+        for level, its_map in enumerate(zip(spatial_shape[sample[-1]], scale_start_index[sample[-1]], strict=True)):
+            for pixel, *shares in _bilinear(sampling_location[sample], *its_map):
+                yield (*sample, level), (sample[0], pixel), *shares
 
 
 @operator(
     outside=_MAPS,
     any_order=True,
     renamed={"features": "mc_ms_feat"},
+    twice=True,
     onnx="DeformableAggregation features,spatial_shape,scale_start_index,sampling_location,weights",
 )
 def deformable_aggregation(features, spatial_shape, scale_start_index, sampling_location, weights):
@@ -283,9 +288,12 @@ def deformable_aggregation_backward(grad_out, features, spatial_shape, scale_sta
         grad_features[pixel] += share * weight * grad
         grad_weights[place] += share * (grad * features[pixel]).reshape(groups, width).sum(1)
         grad_location[place[:-1]] += slopes * (grad * features[pixel] * weight).sum()
-    # The last two may be float32 beside float16 features.
-    sides = ((grad_location, sampling_location), (grad_weights, weights))
-    return grad_features, *(g if a.itemsize == features.itemsize else g.astype(np.float32) for g, a in sides)
+    return grad_features, *_beside(features, (grad_location, sampling_location), (grad_weights, weights))
+
+
+def _beside(features, *sides):
+    """Gradients of inputs that may be float32 beside float16 features."""
+    return (grad if like.itemsize == features.itemsize else grad.astype(np.float32) for grad, like in sides)
 
 
 @deformable_aggregation.gradients
@@ -314,6 +322,71 @@ def _(draw, backward=False, float32_location=False):
     if backward:
         return deformable_aggregation_backward, {"grad_out": draw.values(batch, anchors, channels), **arguments}
     return deformable_aggregation, arguments
+
+
+# Deformable attention
+
+ATTENTION = {"outside": {"spatial_shapes": (99,), "level_start_index": (-1, 999)}, "any_order": True}
+
+
+def _attended(spatial_shapes, level_start_index, sampling_locations):
+    for place in np.ndindex(sampling_locations.shape[:5]):
+        batch, _, head, level, _ = place
+        for pixel, *shares in _bilinear(sampling_locations[place], spatial_shapes[level], level_start_index[level]):
+            yield place, (batch, pixel, head), *shares
+
+
+@operator(
+    **ATTENTION,
+    twice=True,
+    onnx="DeformableAttention value,spatial_shapes,level_start_index,sampling_locations,attention_weights",
+)
+def deformable_attention(value, spatial_shapes, level_start_index, sampling_locations, attention_weights):
+    out = np.zeros((*attention_weights.shape[:2], *value.shape[2:]))
+    for place, pixel, share, _ in _attended(spatial_shapes, level_start_index, sampling_locations):
+        out[place[:3]] += share * wide(attention_weights[place]) * value[pixel]
+    return out.reshape(*out.shape[:2], value.shape[2] * value.shape[3])
+
+
+@operator(**ATTENTION, torch="operator")
+def deformable_attention_backward(
+    grad_out, value, spatial_shapes, level_start_index, sampling_locations, attention_weights
+):
+    grad_value, grad_locations, grad_weights = (
+        np.zeros(a.shape) for a in (value, sampling_locations, attention_weights)
+    )
+    grad_out = wide(grad_out).reshape(*grad_out.shape[:2], *value.shape[2:])
+    for place, pixel, share, slopes in _attended(spatial_shapes, level_start_index, sampling_locations):
+        grad, weight = grad_out[place[:3]], wide(attention_weights[place])
+        grad_value[pixel] += share * weight * grad
+        grad_weights[place] += share * (grad * value[pixel]).sum()
+        grad_locations[place] += slopes * weight * (grad * value[pixel]).sum()
+    return grad_value, *_beside(value, (grad_locations, sampling_locations), (grad_weights, attention_weights))
+
+
+@deformable_attention.gradients
+def _(grad, **arguments):
+    gradients = deformable_attention_backward.reference(grad, **arguments)
+    return dict(zip(("value", "sampling_locations", "attention_weights"), gradients, strict=True))
+
+
+@cases("attention", float32_locations=[True])
+@cases("attention", backward=BOTH)
+def _(draw, backward=False, float32_locations=False):
+    batch, heads, levels, points = (draw.size(2, 0, 2) for _ in range(4))
+    queries, channels, shapes = (draw.rows + 7) // 8, draw.size(4, 0, 17), draw.integers(1, 6, levels, 2)
+    areas = shapes.prod(-1, dtype=np.int32)
+    locations = draw.rng.uniform(-0.3, 1.3, (batch, queries, heads, levels, points, 2))
+    arguments = {
+        "value": draw.values(batch, areas.sum(), heads, channels),
+        "spatial_shapes": shapes,
+        "level_start_index": areas.cumsum(dtype=np.int32) - areas,
+        "sampling_locations": locations.astype(np.float32) if float32_locations else draw.cast(locations),
+        "attention_weights": draw.values(*locations.shape[:5]),
+    }
+    if backward:
+        return deformable_attention_backward, {"grad_out": draw.values(batch, queries, heads * channels), **arguments}
+    return deformable_attention, arguments
 
 
 # Kernel maps. PyTorch and ONNX build one for each case that takes an `m`.
@@ -756,7 +829,7 @@ def _per_channel(weights, edges, channels):
 ALONG_EDGES = {"outside": {"source": (-1, 999), "target": (-1, 999), "ptr": (-1, 999)}, "any_order": True}
 
 
-@operator(**ALONG_EDGES, twice=True)
+@operator(**ALONG_EDGES, twice=True, onnx="GatherSum features,source,target,weights,num_targets,ptr")
 def gather_sum(features, source, target=None, weights=None, ptr=None, num_targets=None):
     target = whole(target) if ptr is None else _runs(ptr)
     rows = len(ptr) - 1 if ptr is not None else target.max(initial=-1) + 1 if num_targets is None else num_targets
@@ -792,3 +865,44 @@ def _(draw, heads, by="target", backward=False):
     if backward:
         return gather_sum_backward, {"grad_out": draw.values(targets, features.shape[1]), **arguments}
     return gather_sum, arguments | {"num_targets": targets}
+
+
+# Scatter by an index
+
+
+@operator(outside={"index": (-1, 2**32)}, twice=True, onnx="Scatter src,index,size")
+def scatter(src, index, reduce="sum", size=None, return_arg=False):
+    index = whole(index)
+    out = np.zeros((int(index.max(initial=-1) + 1 if size is None else size), *src.shape[1:]))
+    arg = np.full(out.shape, len(src), np.int32)
+    for target in set(index):
+        rows = np.flatnonzero(index == target)
+        out[target] = getattr(np, reduce)(wide(src[rows]), 0)
+        arg[target] = rows[(np.argmin if reduce == "min" else np.argmax)(wide(src[rows]), 0)]
+    return (out, arg) if return_arg else out
+
+
+@operator(outside={"index": (-1, 999)}, torch=None)
+def scatter_backward(grad_out, index, reduce="sum", arg=None):
+    index = whole(index)
+    grad, counts = wide(grad_out)[index].T, np.bincount(index)[index]
+    if arg is not None:
+        grad = np.where(np.arange(len(index)) == arg[index].T, grad, 0)
+    return (grad / counts if reduce == "mean" else grad).T
+
+
+@scatter.gradients
+def _(grad, src, index, reduce, size, return_arg):
+    arg = scatter.reference(src, index, reduce, size, True)[1] if reduce in ("max", "min") else None
+    return {"src": scatter_backward.reference(grad, index, reduce, arg)}
+
+
+@cases("index_scatter", reduce=["max", "min"], return_arg=[True], channels=[(), (2, 3)])
+@cases("index_scatter", reduce=["sum", "mean", "max", "min"], backward=BOTH)
+def _(draw, reduce, return_arg=False, channels=None, backward=False):
+    src, size = draw.values(draw.rows, *((draw.size(11),) if channels is None else channels)), draw.size(9, 1)
+    groups = {"index": draw.integers(0, size, draw.rows), "reduce": reduce}
+    if backward:
+        arg = scatter.reference(src, **groups, size=size, return_arg=True)[1] if reduce in ("max", "min") else None
+        return scatter_backward, {"grad_out": draw.values(size, *src.shape[1:]), **groups, "arg": arg}
+    return scatter, {"src": src, **groups, "size": None if channels else size, "return_arg": return_arg}

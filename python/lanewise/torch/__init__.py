@@ -5,10 +5,12 @@ Importing this registers them in `torch.ops.lanewise`. `lanewise.torch.spconv` s
 
 from . import spconv
 from ._aggregation import deformable_aggregation
+from ._attention import deformable_attention
 from ._boxes import box_nms, box_overlap, points_in_boxes
 from ._gather import gather_sum
 from ._ger import ger
 from ._im2col import subm_conv_grad_im2col
+from ._index_scatter import scatter
 from ._patch import patch
 from ._points import ball_query, farthest_points, knn
 from ._scatter import DynamicScatter, dynamic_scatter, group_points, reduce_groups
@@ -22,6 +24,7 @@ __all__ = [
     "box_nms",
     "box_overlap",
     "deformable_aggregation",
+    "deformable_attention",
     "dynamic_scatter",
     "dynamic_voxelize",
     "farthest_points",
@@ -33,6 +36,7 @@ __all__ = [
     "patch",
     "points_in_boxes",
     "reduce_groups",
+    "scatter",
     "softmax",
     "spconv",
     "subm_conv_grad_im2col",
