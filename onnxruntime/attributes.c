@@ -47,12 +47,15 @@ static OrtStatus *read_choice(const char *op, const OrtKernelInfo *info, const a
 {
     char text[32];
     size_t length = sizeof text;
+    const char *const *names = rule->choices;
     if (succeeded(ort->KernelInfoGetAttribute_string(info, rule->name, text, &length)))
-        for (*choice = 0; *choice < MAX_CHOICES; ++*choice)
-            if (strcmp(text, rule->choices[*choice]) == 0)
+        for (*choice = 0; *choice < MAX_CHOICES && names[*choice]; ++*choice)
+            if (strcmp(text, names[*choice]) == 0)
                 return NULL;
-    return refuse(op, "%s must be \"%s\", \"%s\" or \"%s\"", rule->name, rule->choices[0], rule->choices[1],
-                  rule->choices[2]);
+    if (!names[3])
+        return refuse(op, "%s must be \"%s\", \"%s\" or \"%s\"", rule->name, names[0], names[1], names[2]);
+    return refuse(op, "%s must be \"%s\", \"%s\", \"%s\" or \"%s\"", rule->name, names[0], names[1], names[2],
+                  names[3]);
 }
 
 static OrtStatus *read_attribute(kernel *node, const OrtKernelInfo *info, const attribute *rule, attribute_value *value)

@@ -34,6 +34,9 @@ OrtStatus *copy_output(call *run, size_t index, const int64_t *shape, size_t ran
 /* The C API takes one index type for a call. If these two differ, the int32 one is widened. */
 OrtStatus *match_index_types(call *run, tensor *a, tensor *b);
 
+/* The rows that `index` leads to: the scalar `size` if it is given, or else one more than the greatest. */
+OrtStatus *count_targets(const call *run, const tensor *size, const tensor *index, int64_t *count);
+
 /* Checks that `indices` is [rows, 1 + ndim] for the node's grid. */
 OrtStatus *check_site_columns(const call *run, const tensor *indices);
 

@@ -23,3 +23,25 @@ OrtStatus *check_site_columns(const call *run, const tensor *indices)
                       indices->shape[1], 1 + run->node->ndim);
     return NULL;
 }
+
+static int64_t index_at(const tensor *indices, size_t i)
+{
+    return indices->index_type == LW_INDEX_INT64 ? ((const int64_t *)indices->data)[i]
+                                                 : ((const int32_t *)indices->data)[i];
+}
+
+OrtStatus *count_targets(const call *run, const tensor *size, const tensor *index, int64_t *count)
+{
+    if (size->given) {
+        *count = index_at(size, 0);
+        if (*count < 0 || *count > LW_MAX_ROWS)
+            return refuse(run->op, "%s is %" PRId64 ", but must be from 0 to %d", size->name, *count, INT32_MAX);
+        return NULL;
+    }
+    /* The operator refuses an index that is passed over here. */
+    *count = 0;
+    for (size_t i = 0; i < index->count; i++)
+        if (index_at(index, i) >= *count && index_at(index, i) < LW_MAX_ROWS)
+            *count = index_at(index, i) + 1;
+    return NULL;
+}

@@ -5,9 +5,9 @@
 #include "map.h"
 
 static const schema *const SCHEMAS[] = {
-    &aggregation_schema, &conv_map_schema,      &dynamic_scatter_schema, &dynamic_voxelize_schema,
-    &ger_schema,         &graph_softmax_schema, &group_points_schema,    &im2col_schema,
-    &max_pool_schema,    &sparse_conv_schema,   &to_dense_schema,        &voxelize_schema,
+    &aggregation_schema,   &conv_map_schema,     &dynamic_scatter_schema, &dynamic_voxelize_schema, &ger_schema,
+    &graph_softmax_schema, &group_points_schema, &im2col_schema,          &max_pool_schema,         &sparse_conv_schema,
+    &to_dense_schema,      &voxelize_schema,     &attention_schema,       &gather_sum_schema,       &scatter_schema,
 };
 enum { NUM_SCHEMAS = COUNT(SCHEMAS) }; /* NOLINT(bugprone-sizeof-expression): the elements are pointers */
 

@@ -4,7 +4,7 @@
 
 #include "runtime.h"
 
-enum { MAX_INPUTS = 6, MAX_OUTPUTS = 3, MAX_ATTRIBUTES = 8, MAX_FLOATS = 6, MAX_CHOICES = 3 };
+enum { MAX_INPUTS = 6, MAX_OUTPUTS = 3, MAX_ATTRIBUTES = 8, MAX_FLOATS = 6, MAX_CHOICES = 4 };
 
 typedef enum element_kind {
     VALUES,    /* the lead input's type */
@@ -34,7 +34,7 @@ typedef struct attribute {
     int64_t minimum;                  /* of an INTEGER, or of each of the AXES */
     size_t length;                    /* of REALS; all of a node's AXES have one length, up to LW_MAX_DIMS */
     float fallback;                   /* of a REAL */
-    const char *choices[MAX_CHOICES]; /* a CHOICE is read as its place here */
+    const char *choices[MAX_CHOICES]; /* three or four; a CHOICE is read as its place here */
 } attribute;
 
 typedef union attribute_value {
@@ -70,7 +70,7 @@ struct schema {
 
 extern const schema aggregation_schema, conv_map_schema, dynamic_scatter_schema, dynamic_voxelize_schema, ger_schema,
     graph_softmax_schema, group_points_schema, im2col_schema, max_pool_schema, sparse_conv_schema, to_dense_schema,
-    voxelize_schema;
+    voxelize_schema, attention_schema, gather_sum_schema, scatter_schema;
 
 OrtStatus *read_attributes(kernel *node, const OrtKernelInfo *info);
 

@@ -63,6 +63,9 @@ _declare("GraphSoftmax", "src index? ptr?", "out", num_nodes="INT")
 _declare("GroupPoints", "coors", "prefix_sum argsort voxel_coors")
 _declare("DynamicScatter", "feats prefix_sum argsort", "voxel_feats compare_mask?", reduce="STRING")
 _declare("DeformableAggregation", "features spatial_shape scale_start_index sampling_location weights", "out")
+_declare("DeformableAttention", "value spatial_shapes level_start_index sampling_locations attention_weights", "out")
+_declare("GatherSum", "features source target? weights? num_targets? ptr?", "out")
+_declare("Scatter", "src index size?", "out arg?", reduce="STRING")
 _declare("SubmConvGradIm2col", "outidx_offset valid_indices grad_out", "out", kernel_size="INTS")
 _declare("DynamicVoxelize", "points", "coors", **_GRID)
 _declare("Voxelize", "points", "voxels coors counts", **_GRID, max_points="INT", max_voxels="INT", mean="INT")
@@ -125,6 +128,28 @@ def reduce_groups(feats: Any, prefix_sum: Any, argsort: Any, reduce: str, return
 @_translates
 def deformable_aggregation(features: Any, shapes: Any, starts: Any, location: Any, weights: Any) -> Any:
     return _op.DeformableAggregation(features, shapes, starts, location, weights)
+
+
+@_translates
+def deformable_attention(value: Any, shapes: Any, starts: Any, locations: Any, weights: Any) -> Any:
+    return _op.DeformableAttention(value, shapes, starts, locations, weights)
+
+
+def _scalar(count: Any) -> Any:
+    standard: Any = opset18
+    if isinstance(count, int):
+        return standard.Constant(value_int=count)
+    return None if count is None else standard.Squeeze(count)
+
+
+@_translates
+def gather_sum(features: Any, source: Any, target: Any, weights: Any, ptr: Any, num_targets: Any) -> Any:
+    return _op.GatherSum(features, source, target, weights, _scalar(num_targets) if ptr is None else None, ptr)
+
+
+@_translates
+def scatter(src: Any, index: Any, reduce: str, size: Any, return_arg: bool) -> Any:
+    return _op.Scatter(src, index, _scalar(size), reduce=reduce)
 
 
 @_translates

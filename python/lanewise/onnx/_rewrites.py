@@ -45,9 +45,9 @@ def merge_depth(graph: ir.Graph) -> None:
 
 
 def drop_masks(graph: ir.Graph) -> None:
-    """The library computes a scatter's mask for any node that has the output, though only a gradient needs it."""
+    """The library computes a scatter's mask or arg for any node that has the output, used or not."""
     for node in graph.all_nodes():
-        if (node.domain, node.op_type) == (DOMAIN, "DynamicScatter"):
+        if node.domain == DOMAIN and node.op_type in ("DynamicScatter", "Scatter"):
             mask = node.outputs[1]
             if not mask.uses() and not mask.is_graph_output():
                 node.resize_outputs(1)

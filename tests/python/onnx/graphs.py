@@ -107,10 +107,14 @@ def graph_of(case, index_types, spell_defaults):
     """Results are named out, out1 and so on. Index arrays take the types in turn."""
     op, names = case.operator.onnx.split()
     inputs, results = case.arrays(), case.run()
+    counts = {"size", "num_targets"} & case.arguments.keys() if "ptr" not in inputs else ()
+    inputs |= {name: np.array(case.arguments[name], np.int32) for name in counts if case.arguments[name] is not None}
+    spell_defaults |= op == "Scatter"
     attributes = {
         name: value
         for name, value in case.arguments.items()
-        if name not in [*names.split(","), "return_mask"] and (spell_defaults or value != case.defaults[name])
+        if name not in [*names.split(","), "return_mask", "return_arg"]
+        and (spell_defaults or value != case.defaults[name])
     }
     if "channels_first" in attributes:
         attributes["channels_last"] = not attributes.pop("channels_first")

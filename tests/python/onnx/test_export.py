@@ -296,6 +296,29 @@ def test_the_other_operators(path):
     check(Operators(), path, *map(inputs, (20, 100, 1, 0)))
 
 
+class Messages(nn.Module):
+    def forward(self, x, edges, weights, locations):
+        source, target = edges
+        maps = x[:1].new_ones(1, 30, 2, 3).cumsum(1), torch.tensor([[4, 6], [2, 3]]), torch.tensor([0, 24])
+        return (
+            lt.gather_sum(x, source, target, weights, num_targets=x.shape[0]),
+            lt.gather_sum(x, source, target),
+            lt.gather_sum(x, source, ptr=torch.arange(2) * source.shape[0]),
+            lt.scatter(weights, target, "mean", size=x.shape[0]),
+            lt.scatter(weights, target % 3, "max", size=4),
+            *lt.scatter(weights, target, "min", return_arg=True),
+            lt.deformable_attention(*maps, locations, locations[..., 0]),
+        )
+
+
+def test_messages(path):
+    def inputs(nodes, edges):
+        graph = torch.randn(nodes, 6), torch.randint(nodes, (2, edges)), torch.randn(edges, 3)
+        return *graph, torch.rand(1, edges, 2, 2, 4, 2)
+
+    check(Messages(), path, inputs(9, 20), inputs(12, 30), inputs(1, 1), inputs(5, 0))
+
+
 class Batched(nn.Module):
     def forward(self, features, indices, frames):
         return spconv.SparseConvTensor(features, indices, [8, 8, 8], frames.shape[0]).dense() + frames

@@ -67,8 +67,9 @@ def test_each_input_is_checked_for_rank_and_type(name):
     graph = make(name)
     session = graph.session()
     for wrong, array in graph.inputs.items():
-        with refused(f"{wrong} has 0 axes"):
-            graph.given(**{wrong: np.zeros((), array.dtype)}).check(session)
+        other = np.zeros(() if array.ndim else 1, array.dtype)
+        with refused(f"{wrong} has {other.ndim} axes"):
+            graph.given(**{wrong: other}).check(session)
         with refused(f"{wrong} is double, but must be"):
             graph.given(**{wrong: array.astype(np.float64)}).check()
     graph.check(session)
@@ -95,6 +96,7 @@ def test_mixed_types(name, wrong, message):
         (SOFTMAX, {"num_nodes": 7.0}, "num_nodes must be an int"),
         (SCATTER, {"reduce": "min"}, 'reduce must be "max", "sum" or "mean"'),
         (SCATTER, {"reduce": "x" * 100}, "reduce must be"),
+        ("index_scatter,reduce=sum,backward=False", {"reduce": "prod"}, '"max", "sum", "mean" or "min"'),
         ("im2col", {"kernel_size": [2**30] * 4}, "the volume of kernel_size is above 32768"),
         (VOXELIZE, {"max_points": None}, "the attribute max_points is missing"),
         (VOXELIZE, {"max_voxels": -1}, "max_voxels is -1, but must be from 0"),
