@@ -26,8 +26,8 @@ class _StandIn(NamedTuple):
 class _Watched:
     """Another loader, which is put back in its place as it runs."""
 
-    def __init__(self, loader: Any) -> None:
-        self._loader = loader
+    def __init__(self, loader: Any, callback: Callable[[Any], None]) -> None:
+        self._loader, self._callback = loader, callback
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -35,7 +35,7 @@ class _Watched:
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        _finder.callbacks[module.__spec__.name](module)
+        self._callback(module)
 
 
 class _Finder:
@@ -45,7 +45,8 @@ class _Finder:
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         stand_in: Any = next((each for key, each in self.stand_ins.items() if fnmatchcase(f".{name}", key)), None)
-        if stand_in is None and name not in self.callbacks:
+        callback = next((each for key, each in self.callbacks.items() if fnmatchcase(name, key)), None)
+        if stand_in is None and callback is None:
             return None
         others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
         spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
@@ -54,8 +55,8 @@ class _Finder:
             return ModuleSpec(name, stand_in) if stand_in else None
         if stand_in and stand_in.needs_gpu and not torch.cuda.is_available():
             return ModuleSpec(name, stand_in)
-        if name in self.callbacks:
-            spec.loader = _Watched(spec.loader)  # type: ignore[assignment]
+        if callback:
+            spec.loader = _Watched(spec.loader, callback)  # type: ignore[assignment]
         return spec
 
     def enter(self) -> "_Finder":
@@ -75,11 +76,12 @@ def serve(pattern: str, make: Callable[[str], ModuleType], *, needs_gpu: bool = 
     _finder.enter().stand_ins[pattern] = _StandIn(make, needs_gpu)
 
 
-def when_imported(name: str, callback: Callable[[Any], None]) -> None:
-    """Calls back with the real module, at once if it has been imported already."""
-    _finder.enter().callbacks[name] = callback
-    if name in sys.modules and not isinstance(getattr(sys.modules[name], "__loader__", None), _StandIn):
-        callback(sys.modules[name])
+def when_imported(pattern: str, callback: Callable[[Any], None]) -> None:
+    """Calls back with each real module of such a name, at once if it has been imported already."""
+    _finder.enter().callbacks[pattern] = callback
+    for name, module in list(sys.modules.items()):
+        if fnmatchcase(name, pattern) and module and not isinstance(module.__loader__, _StandIn):
+            callback(module)
 
 
 def module_of(name: str, entry_points: dict[str, Any]) -> ModuleType:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 # Each is a module of `compat`, whose `enable()` imports nothing of the package that it serves.
-PATCHES = "spconv", "mmcv", "torch_geometric", "extensions", "cuda"
+PATCHES = "spconv", "mmcv", "torch_geometric", "transformers", "extensions", "cuda"
 _PACKAGES = {"mmcv": "mmcv._ext", "torch_geometric": "torch_geometric"}
 
 _enabled: list[str] = []
@@ -39,8 +39,8 @@ def patch(*packages: str) -> None:
     """Makes other packages run on lanewise. Call it before the model's imports.
 
     - "spconv" becomes an alias of `lanewise.torch.spconv`, and need not be installed.
-    - "mmcv" and "torch_geometric" get our operators, and keep their own for what those cannot serve.
-    - "extensions" stands in for the CUDA extensions of OpenPCDet, Pointcept and their forks.
+    - "mmcv", "torch_geometric" and "transformers" get our operators, and keep their own for what those cannot serve.
+    - "extensions" stands in for the CUDA extensions of OpenPCDet, Pointcept, camera detectors and their forks.
     - "cuda" keeps on the CPU what a program sends to a GPU, if there is none.
 
     With no argument: spconv, and whichever of mmcv and torch_geometric is installed.

@@ -1,16 +1,32 @@
-"""One module for each outside package that `patch()` serves, with an `install()` that may be called again.
+"""One module for each outside package that `patch()` serves, with an `enable()` that is called once.
 
 They hold that package's names and conventions, and no kernels. None is imported by users.
 """
 
 import functools
 import math
+import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
+import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from .._bridge import FLOATS, INTEGERS
+from .._bridge import FLOATS, INTEGERS, is_recorded
+
+
+def _route(ours: Callable[..., Any], original: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, Tensor)]
+    if not all(value.is_cpu and value.dtype in FLOATS + INTEGERS for value in tensors):
+        return original(*args, **kwargs)
+    try:
+        result = ours(*args, **kwargs)
+    except (TypeError, ValueError):
+        # If the original fails too, the traceback shows both reasons.
+        return original(*args, **kwargs)
+    return original(*args, **kwargs) if result is NotImplemented else result
 
 
 def with_fallback(ours: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
@@ -19,20 +35,29 @@ def with_fallback(ours: Callable[..., Any], original: Callable[..., Any]) -> Cal
     The original takes each call that has a tensor no kernel can read, that `ours` refuses, or for which it returns
     NotImplemented. So `ours` writes nothing until it can no longer refuse.
     """
+    route = _route
 
-    @functools.wraps(original)
-    def route(*args: Any, **kwargs: Any) -> Any:
-        tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, Tensor)]
-        if not all(value.is_cpu and value.dtype in FLOATS + INTEGERS for value in tensors):
-            return original(*args, **kwargs)
-        try:
-            result = ours(*args, **kwargs)
-        except (TypeError, ValueError):
-            # If the original fails too, the traceback shows both reasons.
-            return original(*args, **kwargs)
-        return original(*args, **kwargs) if result is NotImplemented else result
+    def patched(*args: Any, **kwargs: Any) -> Any:
+        return route(ours, original, args, kwargs)
 
-    return route
+    # TorchScript finds the original's source, and looks its names up in these globals.
+    names = getattr(original, "__globals__", {})
+    return functools.wraps(original)(FunctionType(patched.__code__, names, closure=patched.__closure__))
+
+
+def rebind(original: Any, patched: Any, prefix: str = "") -> None:
+    """Replaces a function in each module that has bound it under its own name."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith(prefix) and getattr(module, "__dict__", {}).get(original.__name__) is original:
+            vars(module)[original.__name__] = patched
+
+
+def needs_plain_operators(tensor: Tensor) -> bool:
+    """Whether the call is transformed, or recorded for a runtime that does not know our operators."""
+    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        return True
+    # `lanewise.onnx.export` traces before it calls PyTorch's exporter, and so keeps the operators.
+    return torch.onnx.is_in_onnx_export() if torch.compiler.is_compiling() else is_recorded(tensor)
 
 
 def may_hold_nan(values: Tensor) -> bool:

@@ -1,4 +1,4 @@
-"""The CUDA extensions of LiDAR frameworks, each found by the end of its name, so that forks are served too."""
+"""The CUDA extensions of LiDAR and camera models, each found by the end of its name, so that forks are served too."""
 
 from functools import partial
 from typing import Any
@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from ..._arrays import Array
+from .._aggregation import deformable_aggregation
 from .._boxes import box_overlap
-from .._gather import gather_sum
 from .._imports import module_of, serve
-from . import _boxes, _pointnet, _pointops
-from ._tensors import check_indices, fill, ranks
+from . import _boxes, _camera, _pointnet, _pointops
+from ._tensors import fill, ranks
 
 
 def _after(sizes: int, function: Any) -> Any:
@@ -31,28 +31,6 @@ def _stack_farthest(xyz: Tensor, _temp: Tensor, counts: Tensor, idx: Tensor, sam
 def _rank_in_group(group_inds: Tensor, out_inds: Tensor) -> None:
     groups, order = group_inds.sort(stable=True)
     out_inds[order] = ranks(groups)
-
-
-def _bev_cells(geom_feats: Tensor, lengths: Tensor, starts: Tensor, *shape: int) -> tuple[Tensor, Tensor]:
-    """Each row of the intervals, and its cell. The columns of `geom_feats` are (h, w, d, b)."""
-    interval = torch.repeat_interleave(lengths.long())
-    rows, cells = starts[interval] + ranks(interval), torch.zeros_like(interval)
-    check_indices("the intervals' rows", rows, len(geom_feats))
-    for column, size in zip((3, 2, 0, 1), shape, strict=True):
-        at = geom_feats[starts[interval], column]
-        check_indices(f"geom_feats[:, {column}]", at, size)
-        cells = cells * size + at
-    return rows, cells
-
-
-def _bev_pool(x: Tensor, geom_feats: Tensor, lengths: Tensor, starts: Tensor, *shape: Any) -> Tensor:
-    grid = torch.Size(map(int, shape))
-    return gather_sum(x, *_bev_cells(geom_feats, lengths, starts, *grid), num_targets=grid.numel()).unflatten(0, grid)
-
-
-def _bev_pool_gradient(grad: Tensor, geom_feats: Tensor, lengths: Tensor, starts: Tensor, *shape: Any) -> Tensor:
-    rows, cells = _bev_cells(geom_feats, lengths, starts, *map(int, shape))
-    return gather_sum(grad.flatten(0, 3), cells, rows, num_targets=len(geom_feats))
 
 
 def _evaluation_iou(boxes: Array, query_boxes: Array, criterion: int = -1, device_id: int = 0) -> Array:
@@ -110,7 +88,19 @@ _EXTENSIONS: dict[str, dict[str, Any]] = {
         "three_interpolate_grad_wrapper": _pointnet.stack_interpolate_gradient,
     },
     "*.ingroup_inds_cuda": {"forward": _rank_in_group},
-    "*.bev_pool_ext": {"bev_pool_forward": _bev_pool, "bev_pool_backward": _bev_pool_gradient},
+    "*.bev_pool_ext": {"bev_pool_forward": _camera.bev_pool, "bev_pool_backward": _camera.bev_pool_gradient},
+    "*.bev_pool_v2_ext": {
+        "bev_pool_v2_forward": _camera.bev_pool_v2,
+        "bev_pool_v2_backward": _camera.bev_pool_v2_gradients,
+    },
+    ".MultiScaleDeformableAttention": {
+        "ms_deform_attn_forward": _camera.attention,
+        "ms_deform_attn_backward": _camera.attention_gradients,
+    },
+    "*.deformable_aggregation_ext": {
+        "deformable_aggregation_forward": deformable_aggregation,
+        "deformable_aggregation_backward": partial(_camera.add_gradients, "deformable_aggregation"),
+    },
     "*.kitti_object_eval_python.rotate_iou": _EVALUATION,
     "*.kitti_utils.rotate_iou": _EVALUATION,
     "*.once_eval.iou_utils": _EVALUATION,

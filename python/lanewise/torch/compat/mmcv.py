@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._boxes import box_nms, box_overlap
 from .._imports import module_of, serve, when_imported
-from . import _boxes, _pointnet, mmcv_sparse, mmcv_voxels, with_fallback
+from . import _boxes, _camera, _pointnet, mmcv_sparse, mmcv_voxels, rebind, with_fallback
 from ._tensors import check_indices, fill
 from .cuda import keep_on_cpu
 
@@ -105,6 +105,8 @@ _ON_GPU: dict[str, Any] = {
     "iou3d_boxes_overlap_bev_forward": partial(_boxes.overlap, "area", False),
     "iou3d_nms3d_forward": partial(_nms3d, False),
     "iou3d_nms3d_normal_forward": partial(_nms3d, True),
+    "ms_deform_attn_forward": _camera.attention,
+    "ms_deform_attn_backward": partial(_camera.add_gradients, "deformable_attention"),
     "sigmoid_focal_loss_forward": partial(_focal_loss, False),
     "sigmoid_focal_loss_backward": partial(_focal_loss, True),
 }
@@ -127,8 +129,15 @@ def _patch(extension: Any) -> None:
                 setattr(extension, name, route(ours, getattr(extension, name)))
 
 
+def _patch_attention(module: Any) -> None:
+    """Its layers call this wherever there is no GPU. BEVFormer's have imported it under the same name."""
+    original = module.multi_scale_deformable_attn_pytorch
+    rebind(original, with_fallback(_camera.attend, original))
+
+
 def enable() -> None:
     serve(".mmcv._ext", partial(module_of, entry_points=_ON_CPU | _ON_GPU | _WITHOUT_BUILD), needs_gpu=False)
     when_imported("mmcv._ext", _patch)
+    when_imported("mmcv.ops.multi_scale_deform_attn", _patch_attention)
     for name in "furthest_point_sample", "knn", "points_in_boxes":
         when_imported(f"mmcv.ops.{name}", keep_on_cpu)

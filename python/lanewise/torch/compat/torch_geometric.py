@@ -1,31 +1,24 @@
-"""The softmax of PyTorch Geometric, in every layer that uses it."""
+"""The softmax of PyTorch Geometric, in every layer that uses it, and the messages of `GATConv`."""
 
 import math
-import sys
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
-from .._bridge import is_recorded
+from .._gather import gather_sum
 from .._imports import when_imported
 from .._softmax import softmax
-from . import may_hold_nan, with_fallback
+from . import may_hold_nan, needs_plain_operators, rebind, with_fallback
 
-
-def _needs_plain_operators(src: Tensor) -> bool:
-    """Whether the call is transformed, or recorded for a runtime that does not know our operator."""
-    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
-        return True
-    # `lanewise.onnx.export` traces before it calls PyTorch's exporter, and so keeps the operator.
-    return torch.onnx.is_in_onnx_export() if torch.compiler.is_compiling() else is_recorded(src)
+_HOOKS = [f"_{step}_forward{pre}_hooks" for step in ("propagate", "message", "aggregate") for pre in ("", "_pre")]
 
 
 def _softmax(
     src: Tensor, index: Tensor | None = None, ptr: Tensor | None = None, num_nodes: int | None = None, dim: int = 0
 ) -> Any:
-    if _needs_plain_operators(src) or not src.is_floating_point() or (ptr is not None and ptr.dim() != 1):
+    if needs_plain_operators(src) or not src.is_floating_point() or (ptr is not None and ptr.dim() != 1):
         return NotImplemented
     # By `ptr`, and not by `index`, PyG gives 0 to a group that is all -inf, where the kernel gives NaN.
     if ptr is not None and torch.compiler.is_compiling():
@@ -39,15 +32,52 @@ def _softmax(
     return out.clone() if out.requires_grad else out
 
 
+def _only_sums(nn: Any, layer: Any) -> bool:
+    """Whether the layer's messages are GATConv's own, and nothing else looks at them."""
+    steps = "message", "aggregate", "update"
+    summing = layer.aggr_module
+    return (
+        all(getattr(type(layer), step) is getattr(nn.GATConv, step) and step not in vars(layer) for step in steps)
+        and all(getattr(nn.GATConv, step).__module__.startswith("torch_geometric.") for step in steps)
+        and type(summing) is nn.aggr.SumAggregation
+        and not any([summing._forward_hooks, summing._forward_pre_hooks, *(getattr(layer, each) for each in _HOOKS)])
+        and not layer.explain
+    )
+
+
+def _propagate(nn: Any, layer: Any, edge_index: Any, *, x: Any, alpha: Tensor, size: Any = None) -> Any:
+    features, targets = x
+    if type(edge_index) is not Tensor or edge_index.layout != torch.strided or layer.flow != "source_to_target":
+        return NotImplemented
+    if needs_plain_operators(features) or not _only_sums(nn, layer):
+        return NotImplemented
+    # The layer's own `edge_updater` has checked these sizes against each other.
+    rows = size[1] if size and size[1] is not None else len(features if targets is None else targets)
+    dtype = torch.promote_types(features.dtype, alpha.dtype)
+    out = gather_sum(features.flatten(1).to(dtype), edge_index[0], edge_index[1], alpha.to(dtype), num_targets=rows)
+    return out.unflatten(1, features.shape[1:])
+
+
+def _patch_attention(nn: Any) -> None:
+    """PyG generates a class's `propagate` when its first layer is made."""
+    generate = nn.GATConv._set_jittable_templates
+
+    def wrap(kind: Any) -> None:
+        if "collect" in vars(kind) and kind.propagate is kind._jinja_propagate:
+            kind.propagate = with_fallback(partial(_propagate, nn), kind.propagate)
+
+    def generate_and_wrap(layer: Any, *args: Any, **kwargs: Any) -> None:
+        generate(layer, *args, **kwargs)
+        wrap(type(layer))
+
+    nn.GATConv._set_jittable_templates = generate_and_wrap
+    wrap(nn.GATConv)
+
+
 def _patch(package: Any) -> None:
-    original = package.utils.softmax
-    patched = with_fallback(_softmax, original)
-    # TorchScript compiles source, so it is given the original's.
-    vars(patched)["__prepare_scriptable__"] = lambda: original
-    # Each layer's module has bound the function under its own name by now.
-    for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] == "torch_geometric" and getattr(module, "__dict__", {}).get("softmax") is original:
-            vars(module)["softmax"] = patched
+    rebind(package.utils.softmax, with_fallback(_softmax, package.utils.softmax), "torch_geometric")
+    if hasattr(package.nn.GATConv, "_set_jittable_templates"):
+        _patch_attention(package.nn)
 
 
 def enable() -> None:
