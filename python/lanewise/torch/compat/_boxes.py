@@ -9,7 +9,7 @@ from torch import Tensor
 from .._boxes import box_nms, box_overlap, points_in_boxes
 from .._gather import gather_sum
 from .._pool import at_maxima
-from ._tensors import check_indices, fill, ranks
+from ._tensors import check_indices, check_shape, fill, ranks
 
 
 def _from_above(name: str, boxes: Tensor) -> Tensor:
@@ -46,9 +46,9 @@ class Inside:
     z_at_bottom: bool = False
 
     def _find(self, points: Tensor, boxes: Tensor, mask: bool) -> Tensor:
+        check_shape("points", points, "points", 3)
+        check_shape("boxes", boxes, "boxes", 7)
         boxes = boxes.detach().float().clone()
-        if boxes.shape[1:] != (7,):
-            raise ValueError(f"boxes has {list(boxes.shape[1:])} values for each, but must have 7")
         boxes[:, 3:5] += 2 * self.margin
         if self.z_at_bottom:
             boxes[:, 2] += boxes[:, 5] / 2
@@ -71,6 +71,8 @@ class Inside:
 
     def pool_points(self, xyz: Tensor, boxes: Tensor, features: Tensor, out: Tensor, is_empty: Tensor) -> None:
         """A box's first points with their features, repeated in turn if they are too few."""
+        check_shape("boxes", boxes, len(xyz), out.shape[1], 7)
+        check_shape("features", features, *xyz.shape[:2], "channels")
         for item, (points, its_boxes) in enumerate(zip(xyz, boxes, strict=True)):
             box, rows = self._pairs(points, its_boxes)
             counts = box.bincount(minlength=len(its_boxes))
@@ -83,6 +85,7 @@ class Inside:
         self, rois: Tensor, pts: Tensor, features: Tensor, argmax: Tensor, lists: Tensor, out: Tensor, pool_method: int
     ) -> None:
         """The maximum (0) or the mean (1) in each cell of a box. A cell lists its count, then its first points."""
+        check_shape("features", features, len(pts), "channels")
         box, rows = self._pairs(pts, rois)
         own, shape = rois.detach().float()[box], torch.tensor(lists.shape[1:4])
         dx, dy, dz = (pts.detach().float()[rows] - own[:, :3]).T
@@ -116,5 +119,5 @@ def cells_gradient(lists: Tensor, argmax: Tensor, grad_out: Tensor, grad: Tensor
         grad += gather_sum(grad_out / lists[:, :1], cells, lists[cells, places + 1], num_targets=len(grad))
     else:
         rows = argmax[used].long()
-        check_indices("argmax", rows.clamp(min=0), len(grad))
+        check_indices("argmax", rows, len(grad), least=-1)
         grad.scatter_add_(0, rows.clamp(min=0), grad_out.where(rows >= 0, 0).to(grad.dtype))

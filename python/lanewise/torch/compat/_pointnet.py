@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 
 from .._gather import gather_sum
 from .._points import ball_query, farthest_points, knn
-from ._tensors import check_indices, fill, ranks, rows_of
+from ._tensors import check_indices, check_shape, fill, ranks, rows_of
 
 # Its square is just above the least normal float, so that a ball of this radius holds distance 0 alone.
 _LEAST_RADIUS = 1.1e-19
@@ -23,8 +23,15 @@ def _batch(name: str, points: Tensor, batch: int, size: int) -> tuple[Tensor, Te
     return rows_of(name, points, batch * size, 3), torch.arange(batch + 1) * size
 
 
+def _ptr(name: str, counts: Tensor, clouds: int | str = "clouds") -> Tensor:
+    check_shape(f"the tensor of the counts of {name}", counts, clouds)
+    if (counts < 0).any():
+        raise ValueError(f"the counts of {name} are {counts.tolist()}, but none may be negative")
+    return pad(counts.cumsum(0), (1, 0))
+
+
 def _stack(name: str, points: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
-    ptr = pad(counts.cumsum(0), (1, 0))
+    ptr = _ptr(name, counts)
     return rows_of(name, points, int(ptr[-1]), 3), ptr
 
 
@@ -59,7 +66,8 @@ def batch_ball_query(
 
 def _fill_balls(idx: Tensor, found: Tensor) -> None:
     """An empty ball is marked by -1 in its first place."""
-    kept = idx.reshape(found.shape).clone()
+    check_shape("idx", idx, *found.shape)
+    kept = idx.clone()
     kept[:, :1] = -1
     fill("idx", idx, found.where(found >= 0, kept))
 
@@ -74,6 +82,9 @@ def voxel_query(
     radius: float, reach: tuple[int, ...], new_xyz: Tensor, xyz: Tensor, new_coords: Tensor, grid: Tensor, idx: Tensor
 ) -> None:
     """The points in a window of voxels, in the window's order, that are at most `radius` away. Rows are global."""
+    check_shape("xyz", xyz, "points", 3)
+    check_shape("new_xyz", new_xyz, len(idx), 3)
+    check_shape("new_coords", new_coords, len(idx), 4)
     check_indices("new_coords[:, 0]", new_coords[:, 0], len(grid))
     found, limit = torch.full_like(idx, -1), torch.tensor(radius, dtype=torch.float32).square()
     for first in range(0, len(idx), _QUERIES_AT_ONCE):
@@ -104,7 +115,7 @@ def batch_farthest(b: int, n: int, m: int, xyz: Tensor, _temp: Tensor, idx: Tens
 def stack_farthest(xyz: Tensor, counts: Tensor, samples: Tensor) -> Tensor:
     """Global rows, `samples` of them from each cloud."""
     points, ptr = _stack("xyz", xyz, counts)
-    most = int(samples.max()) if len(samples) else 0
+    most = max(_ptr("samples", samples, len(counts)).diff().tolist(), default=0)
     return farthest_points(points, most, ptr=ptr).maximum(ptr[:-1, None])[torch.arange(most) < samples[:, None]]
 
 
@@ -112,7 +123,7 @@ def farthest_by_distances(b: int, n: int, m: int, distances: Tensor, nearest: Te
     """From a matrix [batch, n, n] of any measure, which no index can prune."""
     distances, nearest = rows_of("points_dist", distances, b * n, n), nearest.reshape(b, n)
     taken, starts = torch.zeros(m, b, dtype=torch.int64), torch.arange(b) * n
-    for i in range(1, m):
+    for i in range(1, m if n else 0):
         nearest = nearest.fmin(distances[starts + taken[i - 1]])
         taken[i] = nearest.argmax(1)
     fill("idx", idx, taken.T)
@@ -146,8 +157,13 @@ def _as_batch(rows: Tensor, like: Tensor) -> Tensor:
     return rows.view(len(like), like.shape[2:].numel(), like.shape[1]).transpose(1, 2)
 
 
-def _batch_indices(idx: Tensor, features: Tensor) -> Tensor:
+def _check_batch(idx: Tensor, features: Tensor) -> None:
+    check_shape("idx", idx, len(features), *idx.shape[1:])
     check_indices("idx", idx, features.shape[2])
+
+
+def _batch_indices(idx: Tensor, features: Tensor) -> Tensor:
+    _check_batch(idx, features)
     return (idx.flatten(1) + torch.arange(len(idx))[:, None] * features.shape[2]).flatten()
 
 
@@ -157,18 +173,22 @@ def _spread(grad: Tensor, rows: Tensor, weight: Tensor | None, count: int) -> Te
     return gather_sum(grad, edges, rows, None if weight is None else weight.flatten().float(), num_targets=count)
 
 
-def _interpolate(features: Tensor, rows: Tensor, weight: Tensor) -> Tensor:
-    return gather_sum(features, rows, weights=weight.flatten().float(), ptr=torch.arange(0, len(rows) + 1, 3))
+def _interpolate(features: Tensor, idx: Tensor, weight: Tensor) -> Tensor:
+    check_shape("weight", weight, *idx.shape[:-1], 3)
+    return gather_sum(
+        features, idx.flatten(), weights=weight.flatten().float(), ptr=torch.arange(0, idx.numel() + 1, 3)
+    )
 
 
 def batch_gather(features: Tensor, idx: Tensor, out: Tensor) -> None:
     """Gathering and grouping, which differ only in the axes of `idx`."""
-    check_indices("idx", idx, features.shape[2])
+    _check_batch(idx, features)
     fill("out", out, features.gather(2, idx.flatten(1).long()[:, None].expand(-1, features.shape[1], -1)))
 
 
 def batch_interpolate(features: Tensor, idx: Tensor, weight: Tensor, out: Tensor) -> None:
-    fill("out", out, _as_batch(_interpolate(_batch_rows(features), _batch_indices(idx, features), weight), out))
+    rows = _interpolate(_batch_rows(features), _batch_indices(idx, features).view(idx.shape), weight)
+    fill("out", out, _as_batch(rows, out))
 
 
 def batch_gradient(grad_out: Tensor, idx: Tensor, weight: Tensor | None, grad: Tensor) -> None:
@@ -183,15 +203,18 @@ def batch_gather_gradient(grad_out: Tensor, idx: Tensor, grad: Tensor) -> None:
 
 def _stack_indices(idx: Tensor, idx_counts: Tensor, counts: Tensor) -> Tensor:
     """Global rows. A cloud with no point has empty balls, which name row 0 of it: those get the row past the last."""
+    ptr, idx_ptr = _ptr("features", counts), _ptr("idx", idx_counts, len(counts))
+    check_shape("idx", idx, int(idx_ptr[-1]), "samples")
     sizes = counts.repeat_interleave(idx_counts)[:, None]
     check_indices("idx", idx, sizes.clamp(min=1))
-    starts = _starts(pad(counts.cumsum(0), (1, 0)), pad(idx_counts.cumsum(0), (1, 0)))
-    return (idx + starts.where(sizes > 0, counts.sum())).flatten()
+    return (idx + _starts(ptr, idx_ptr).where(sizes > 0, ptr[-1])).flatten()
 
 
 def stack_group(features: Tensor, counts: Tensor, idx: Tensor, idx_counts: Tensor, out: Tensor) -> None:
-    rows = pad(features[: int(counts.sum())], (0, 0, 0, 1)).index_select(0, _stack_indices(idx, idx_counts, counts))
-    fill("out", out, _as_batch(rows, out))
+    rows, total = _stack_indices(idx, idx_counts, counts), int(counts.sum())
+    if len(features) < total:
+        raise ValueError(f"features has shape {list(features.shape)}, but must hold {total} rows")
+    fill("out", out, _as_batch(pad(features[:total], (0, 0, 0, 1)).index_select(0, rows), out))
 
 
 def stack_group_gradient(grad_out: Tensor, idx: Tensor, idx_counts: Tensor, counts: Tensor, grad: Tensor) -> None:
@@ -201,7 +224,7 @@ def stack_group_gradient(grad_out: Tensor, idx: Tensor, idx_counts: Tensor, coun
 
 def stack_interpolate(features: Tensor, idx: Tensor, weight: Tensor, out: Tensor) -> None:
     check_indices("idx", idx, len(features))
-    fill("out", out, _interpolate(features.float(), idx.flatten(), weight))
+    fill("out", out, _interpolate(features.float(), idx, weight))
 
 
 def stack_interpolate_gradient(grad_out: Tensor, idx: Tensor, weight: Tensor, grad: Tensor) -> None:

@@ -7,6 +7,7 @@ from torch.nn.functional import pad
 from .._gather import gather_sum
 from .._points import knn
 from ._pointnet import stack_farthest
+from ._tensors import check_indices
 
 
 def knn_query(
@@ -26,6 +27,7 @@ def farthest_point_sampling(xyz: Tensor, offset: Tensor, new_offset: Tensor) -> 
 
 def grouping(idx: Tensor, feat: Tensor, xyz: Tensor, new_xyz: Tensor | None = None, with_xyz: bool = False) -> Tensor:
     """Zeros for a missing neighbour."""
+    check_indices("idx", idx, len(feat), least=-1)
     groups = pad(feat, (0, 0, 0, 1))[idx]
     if not with_xyz:
         return groups

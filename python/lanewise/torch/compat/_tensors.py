@@ -20,8 +20,17 @@ def fill(name: str, out: Tensor, values: Tensor) -> None:
     out.detach().view(values.shape).copy_(values.detach())
 
 
-def check_indices(name: str, indices: Tensor, count: int | Tensor) -> None:
-    outside = (indices < 0) | (indices >= count)
+def check_shape(name: str, tensor: Tensor, *shape: int | str) -> None:
+    """An axis that is given by its name may have any size."""
+    sizes = zip(shape, tensor.shape, strict=False)
+    if tensor.dim() != len(shape) or any(isinstance(want, int) and want != size for want, size in sizes):
+        raise ValueError(f"{name} has shape {list(tensor.shape)}, but must be [{', '.join(map(str, shape))}]")
+
+
+def check_indices(name: str, indices: Tensor, count: int | Tensor, least: int = 0) -> None:
+    if indices.is_floating_point():
+        raise TypeError(f"{name} is {indices.dtype}, but must hold integers")
+    outside = (indices < least) | (indices >= count)
     if outside.any():
         place = tuple(outside.nonzero()[0].tolist())
         rows = torch.as_tensor(count).expand_as(indices)[place]

@@ -22,10 +22,9 @@ def _box_iou_rotated(bboxes1: Tensor, bboxes2: Tensor, ious: Tensor, mode_flag: 
 
 
 def _nms_rotated(dets: Tensor, scores: Tensor, _order: Tensor, _sorted: Tensor, *rest: Any) -> Tensor:
-    """With labels, they are the sixth column."""
-    threshold, multi_label = rest[-2:]
-    labels = dets[:, 5].long() if multi_label else None
-    return box_nms(dets[:, :5].float(), scores.float(), float(threshold), labels=labels).long()
+    """Labels come as a sixth column, which mmcv's own kernels pass over too."""
+    threshold, _multi_label = rest[-2:]
+    return box_nms(dets[:, :5].float(), scores.float(), float(threshold)).long()
 
 
 def _nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:

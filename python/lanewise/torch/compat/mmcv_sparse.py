@@ -59,7 +59,8 @@ def _gradients(
 
 
 def _max_pool(features: Tensor, pairs: Tensor, _kernel: Tensor, rows: int) -> Any:
-    return sparse_max_pool(features, pairs[0], pairs.new_empty(rows, 0)).relu()
+    """A maximum starts at 0, and passes over NaN."""
+    return sparse_max_pool(features.where(features > 0, 0), pairs[0], pairs.new_empty(rows, 0))
 
 
 def _max_pool_gradient(features: Tensor, out: Tensor, grad: Tensor, pairs: Tensor, _kernel: Tensor) -> Tensor:
