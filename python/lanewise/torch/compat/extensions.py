@@ -11,7 +11,7 @@ from ..._arrays import Array
 from .._aggregation import deformable_aggregation
 from .._boxes import box_overlap
 from .._imports import module_of, serve
-from . import _boxes, _camera, _pointnet, _pointops
+from . import _boxes, _camera, _pointgroup, _pointnet, _pointops
 from ._tensors import fill, ranks
 
 
@@ -105,7 +105,7 @@ _EXTENSIONS: dict[str, dict[str, Any]] = {
     "*.kitti_utils.rotate_iou": _EVALUATION,
     "*.once_eval.iou_utils": _EVALUATION,
     ".pointops": _pointops.ENTRY_POINTS,
-    ".pointgroup_ops": {},
+    ".pointgroup_ops": _pointgroup.ENTRY_POINTS,
 }
 
 

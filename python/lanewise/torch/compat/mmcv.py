@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._boxes import box_nms, box_overlap
 from .._imports import module_of, serve, when_imported
-from . import _boxes, _camera, _pointnet, mmcv_sparse, mmcv_voxels, rebind, with_fallback
+from . import _boxes, _camera, _pointnet, mmcv_deform, mmcv_sparse, mmcv_voxels, rebind, with_fallback
 from ._tensors import check_indices, fill
 from .cuda import keep_on_cpu
 
@@ -111,6 +111,7 @@ _ON_GPU: dict[str, Any] = {
 }
 # mmcv-lite has no compiled module, and so not these either.
 _WITHOUT_BUILD: dict[str, Any] = {
+    **mmcv_deform.ENTRY_POINTS,
     "nms": _nms,
     "points_in_boxes_cpu_forward": _INSIDE.by_box,
     **dict.fromkeys(["get_compiler_version", "get_compiling_cuda_version"], lambda: "n/a"),
