@@ -31,6 +31,9 @@ class _OnCpu(TorchFunctionMode):
             args = args[0], _on_cpu(args[1]), *args[2:]
         elif func is Tensor.type and len(args) > 1 and isinstance(args[1], str):
             args = args[0], args[1].replace(".cuda.", "."), *args[2:]
+        elif func in (torch.histc, Tensor.histc) and args and not args[0].is_floating_point():
+            # Only a GPU takes integers, as Pointcept's evaluation gives it.
+            return func(args[0].double(), *args[1:], **kwargs or {}).to(args[0].dtype)
         return func(*args, **kwargs or {})
 
 
@@ -48,12 +51,28 @@ class _Event:
         """Work on the CPU is over when its call returns."""
 
 
+class _Type(type):
+    """Acts as a type of the CPU's, but is another: mmengine counts on a union of the two having two members."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        return cls.cpu(*args, **kwargs)
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, cls.cpu)
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(cls.cpu, name)
+
+
 def _giving(value: object) -> Callable[..., Any]:
     return lambda *_args, **_kwargs: value
 
 
 _KINDS = "Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Float", "Double"
-_TYPES = {f"{kind}Tensor": getattr(torch, f"{kind}Tensor") for kind in _KINDS}
+# `Tensor.type` reads the name.
+_TYPES = {
+    f"{kind}Tensor": _Type(f"torch.{kind}Tensor", (), {"cpu": getattr(torch, f"{kind}Tensor")}) for kind in _KINDS
+}
 _FUNCTIONS = {
     "current_device": _giving(0),
     # Programs divide their batches by this, so there is one for each process.
@@ -119,6 +138,7 @@ def enable() -> None:
     ):
         _wrap(owner, name, lambda _original, self, *_args, **_kwargs: self)
     _wrap(torch, "set_default_device", lambda original, device: original(_on_cpu(device)))
+    _wrap(torch, "set_default_tensor_type", lambda original, t: original(t.cpu if isinstance(t, _Type) else t))
     torch.serialization.register_package(
         1, _giving(None), lambda data, place: data if place.startswith("cuda") else None
     )
