@@ -37,7 +37,8 @@ class _OnCpu(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-class _Event:
+# Before PyTorch 2.6, importing the compiler checks for this base, and every optimizer imports the compiler.
+class _Event(getattr(torch.cuda.streams, "_EventBase", object)):  # type: ignore[misc]
     def __init__(self, *_args: object, **_kwargs: object) -> None:
         self.seconds = 0.0
 
@@ -47,8 +48,13 @@ class _Event:
     def elapsed_time(self, end_event: "_Event") -> float:
         return (end_event.seconds - self.seconds) * 1000
 
-    def synchronize(self) -> None:
+    def query(self) -> bool:
+        return True
+
+    def wait(self, stream: object = None) -> None:
         """Work on the CPU is over when its call returns."""
+
+    synchronize = wait
 
 
 class _Type(type):

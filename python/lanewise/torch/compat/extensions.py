@@ -112,3 +112,4 @@ _EXTENSIONS: dict[str, dict[str, Any]] = {
 def enable() -> None:
     for pattern, entry_points in _EXTENSIONS.items():
         serve(pattern, partial(module_of, entry_points=entry_points))
+    _openpcdet.enable()
