@@ -11,7 +11,7 @@ from ..._arrays import Array
 from .._aggregation import deformable_aggregation
 from .._boxes import box_overlap
 from .._imports import module_of, serve
-from . import _boxes, _camera, _pointgroup, _pointnet, _pointops
+from . import _boxes, _camera, _openpcdet, _pointgroup, _pointnet, _pointops
 from ._tensors import fill, ranks
 
 
