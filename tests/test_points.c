@@ -82,6 +82,17 @@ static void ties_go_to_the_lower_row_and_nan_to_nobody(void)
     check();
 }
 
+static void any_number_of_neighbours(void)
+{
+    make(&op, PLAIN, SHAPE(200, 3, 150));
+    check();
+    make(&op, PLAIN, SHAPE(2, 1, 3));
+    give(&args.points, VALUES(2, 0, 0, 1, 0, 0));
+    give(&args.queries, VALUES(0, 0, 0));
+    expect_values(&args.indices, VALUES(1, 0, -1), 0);
+    check();
+}
+
 static void relate_ball(void)
 {
     static const float radii[] = {2, 0, 0.3F, 1, 5, 1e25F, INFINITY};
@@ -180,6 +191,7 @@ static void too_few_points_repeat_the_first(void)
 const test_case points_tests[] = {
     DERIVED("knn_", op),
     TEST(ties_go_to_the_lower_row_and_nan_to_nobody),
+    TEST(any_number_of_neighbours),
     DERIVED("ball_", ball_op),
     TEST(a_ball_is_open_and_goes_by_row),
     TEST(bad_radii),

@@ -35,6 +35,17 @@ def nearest(points, query, k, missing, first_row=0):
     return (sorted(pair for pair in found if pair[0] < missing[0]) + [missing] * k)[:k]
 
 
+def clusters(labels, balls, least):
+    """Breadth first from each row that is still free, through the balls, among rows of one label."""
+    found, seen = [], set()
+    for seed in (row for row in range(len(labels)) if row not in seen):
+        found.append(queue := [seed])
+        for row in queue:
+            seen.update(queue)
+            queue.extend(near for near in balls[row] if near not in seen and labels[near] == labels[row])
+    return [each for each in found if len(each) >= least]
+
+
 def distance_matrix(points):
     return [[squared(p, q) for q in points] for p in points]
 

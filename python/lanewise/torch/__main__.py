@@ -40,7 +40,7 @@ def main() -> None:
     when_imported("torch.distributed.launcher.api", _launch_workers_alike)
     sys.argv = [program, *rank, *arguments]
     if is_module:
-        if not importlib.util.find_spec(program.partition(".")[0]):
+        if program.startswith(".") or not importlib.util.find_spec(program.partition(".")[0]):
             sys.exit(f"lanewise.torch: there is no module named {program}")
         runpy.run_module(program, run_name="__main__", alter_sys=True)
     elif os.path.exists(program):

@@ -3,7 +3,9 @@
 import importlib
 import importlib.util
 import multiprocessing.spawn
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 # Each is a module of `compat`, whose `enable()` imports nothing of the package that it serves.
@@ -17,18 +19,27 @@ def _compat(name: str) -> Any:
     return importlib.import_module(f".compat.{name}", __package__)
 
 
-class _Inherited:
-    """A spawned process unpickles this before it imports the program."""
+class _Call:
+    """Is made when it is unpickled."""
+
+    def __init__(self, function: Callable[..., None], *arguments: object) -> None:
+        self._call = function, arguments
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return enable, (_enabled,)
+        return self._call
+
+
+def _inherited() -> list[_Call]:
+    """A spawned process unpickles these before it imports the program, and before it has its parent's `sys.path`."""
+    path = [*sys.path, str(Path(__file__).parents[2])]
+    return [_Call(multiprocessing.spawn.prepare, {"sys_path": path}), _Call(enable, _enabled)]
 
 
 def enable(names: Iterable[str]) -> None:
     """Each patch takes effect when its package is imported, here and in the workers that this process starts."""
     if not _enabled:
         describe = multiprocessing.spawn.get_preparation_data
-        multiprocessing.spawn.get_preparation_data = lambda name: {**describe(name), "lanewise": _Inherited()}
+        multiprocessing.spawn.get_preparation_data = lambda name: {**describe(name), "lanewise": _inherited()}
     for name in names:
         if name not in _enabled:
             _compat(name).enable()

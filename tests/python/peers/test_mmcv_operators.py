@@ -8,6 +8,7 @@ import itertools
 from functools import partial
 from math import nan
 from types import SimpleNamespace
+from unittest import mock
 
 import cuda_kernels as plain
 import mmcv.ops
@@ -34,6 +35,8 @@ from torch.testing import assert_close
 import lanewise.torch as lt
 from lanewise.torch._imports import _finder
 from lanewise.torch.compat import mmcv_voxels
+
+BUILT = SimpleNamespace(**vars(_ext))
 
 
 def check_knn(ops):
@@ -70,6 +73,21 @@ def check_nms(ops):
     for offset in 0, 1:
         want = plain.suppress(torch.cat([low + size / 2, size + offset, low[:, :1] * 0], 1).tolist(), scores, 0.2)
         assert ops.nms(torch.cat([low, low + size], 1), scores, 0.2, offset)[1].tolist() == want
+
+
+def check_deformable_convolution(ops):
+    """Against mmcv's own kernels for a CPU. A layer starts at whole offsets, where the slope has two sides."""
+    x, weight, grad = torch.randn(2, 6, 5, 7), torch.randn(4, 3, 3, 2), torch.randn(2, 4, 3, 9)
+    drawn = torch.randn(2, 36, 3, 9) * 2
+    for offset in drawn, drawn.round():
+        results = []
+        for extension in _ext, BUILT:
+            with mock.patch("mmcv.ops.deform_conv.ext_module", extension):
+                leaves = [each.clone().requires_grad_() for each in (x, offset, weight)]
+                out = ops.deform_conv2d(*leaves, (2, 1), (1, 2), (1, 2), 2, 3)
+                results.append((out, *torch.autograd.grad(out, leaves, grad)))
+        assert_close(*results)
+    refused("offset has shape", ops.deform_conv2d, x, drawn, weight, 1, 0, 1, 2, 3)
 
 
 def check_versions(ops):

@@ -324,6 +324,26 @@ def check_pointops(ops):
     refused("ptr", ops.pointops.knn_query, 2, lattice(5), ints([3, 9]))
 
 
+def check_point_group(ops):
+    """A ball holds at most 1000 rows."""
+    query, cluster = ops.pointgroup_ops.ballquery_batch_p, ops.pointgroup_ops.bfs_cluster
+    for counts, _ in STACKS:
+        points, labels = lattice(sum(counts)), rows_below(2, sum(counts))
+        ptr, cloud = [0, *itertools.accumulate(counts)], torch.repeat_interleave(ints(counts))
+        each = zip(points.tolist(), cloud.tolist(), strict=True)
+        balls = [[ptr[c] + i for i in plain.ball(points[ptr[c] : ptr[c + 1]].tolist(), at, 0.75)] for at, c in each]
+        idx, start_len = query(points, cloud, ints(ptr), 0.75, 1)
+        assert [idx[start : start + length].tolist() for start, length in start_len] == balls
+        want = plain.clusters(labels, balls, 3)
+        members = ints([(i, row) for i, rows in enumerate(want) for row in rows]).view(-1, 2)
+        assert_close(cluster(labels, idx, start_len, 3), (members, ints([0, *itertools.accumulate(map(len, want))])))
+    idx, start_len = query(torch.zeros(1001, 3), zeros(1001), ints([0, 1001]), 1, 300)
+    assert_close((idx, start_len[:, 1]), (torch.arange(1000).int().repeat(1001), zeros(1001) + 1000))
+    refused("batch_idxs", query, lattice(2), ints([0, 1]), ints([0, 2]), 1, 1)
+    refused("ball_query_idxs", cluster, zeros(1), ints([1]), ints([[0, 1]]), 1)
+    refused("start_len", cluster, zeros(1), ints([0]), ints([[0, 2]]), 1)
+
+
 CHECKS = Checks(vars(stand_in_checks), globals())
 
 
@@ -352,7 +372,7 @@ def test_every_entry_point_is_checked(served):
 
 
 def test_an_entry_point_that_is_lacking_imports_and_then_names_itself(served):
-    from pointgroup_ops import bfs_cluster
+    from pointops import attention_fusion_step
 
-    with pytest.raises(NotImplementedError, match=r"pointgroup_ops\.bfs_cluster"):
-        bfs_cluster(lattice(3), threshold=2)
+    with pytest.raises(NotImplementedError, match=r"pointops\.attention_fusion_step"):
+        attention_fusion_step(lattice(3), index=2)

@@ -29,6 +29,8 @@ class _OnCpu(TorchFunctionMode):
             kwargs = {**kwargs, "pin_memory": False}
         if func is Tensor.to and len(args) > 1:
             args = args[0], _on_cpu(args[1]), *args[2:]
+        elif func is torch._C._nn._parse_to and args:
+            args = _on_cpu(args[0]), *args[1:]
         elif func is Tensor.type and len(args) > 1 and isinstance(args[1], str):
             args = args[0], args[1].replace(".cuda.", "."), *args[2:]
         elif func in (torch.histc, Tensor.histc) and args and not args[0].is_floating_point():
@@ -126,9 +128,10 @@ def _without_devices(
     original(self, module, None, None, *args, **kwargs)
 
 
-def _in_mode(original: Any, thread: threading.Thread) -> None:
+def _in_mode(original: Any, *args: Any, **kwargs: Any) -> Any:
+    """A new thread has no mode, and `backward()` runs with ours taken off."""
     with _OnCpu():
-        original(thread)
+        return original(*args, **kwargs)
 
 
 def enable() -> None:
@@ -136,6 +139,8 @@ def enable() -> None:
         return
     _OnCpu().__enter__()
     _wrap(threading.Thread, "_bootstrap_inner", _in_mode)
+    _wrap(torch.autograd, "_engine_run_backward", _in_mode)
+    _wrap(torch.cuda.device, "__init__", lambda original, self, device: original(self, -1))
     for owner, name in (
         (Tensor, "cuda"),
         (Tensor, "pin_memory"),
