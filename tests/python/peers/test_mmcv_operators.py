@@ -90,6 +90,18 @@ def check_deformable_convolution(ops):
     refused("offset has shape", ops.deform_conv2d, x, drawn, weight, 1, 0, 1, 2, 3)
 
 
+def check_deformable_attention(ops):
+    """Against mmcv's own loop over `grid_sample`. The step does not divide this batch."""
+    module, shapes, starts = ops.multi_scale_deform_attn, torch.tensor([[2, 3], [1, 2]]), torch.tensor([0, 6])
+    assert_same_function(
+        lambda x, *rest: module.MultiScaleDeformableAttnFunction.apply(x, shapes, starts, *rest, 64),
+        lambda x, *rest: inspect.unwrap(module.multi_scale_deformable_attn_pytorch)(x, shapes, *rest),
+        torch.randn(65, 8, 2, 4),
+        torch.rand(65, 3, 2, 2, 3, 2) * 1.4 - 0.2,
+        torch.rand(65, 3, 2, 2, 3),
+    )
+
+
 def check_versions(ops):
     assert ops.get_compiler_version() == ops.get_compiling_cuda_version() == "n/a"
 

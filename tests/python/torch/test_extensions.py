@@ -289,6 +289,42 @@ def check_bev_pool(ops):
     refused("intervals", pool, x, cells, ints([2]), ints([11]), *shape)
 
 
+def check_bev_pool_v2(ops):
+    """Intervals are the runs of one cell on the way forward, and of one pixel on the way back."""
+    depth, feat = torch.rand(1, 2, 3, 2, 2, requires_grad=True), torch.randn(1, 2, 2, 2, 5, requires_grad=True)
+    depths, pixels, cells = ranks = torch.stack([torch.randperm(24)[:20].int(), rows_below(8, 20), rows_below(12, 20)])
+    products = depth.view(-1, 1)[depths] * feat.view(-1, 5)[pixels]
+    want, grad = torch.zeros(12, 5).index_add(0, cells, products).view(1, 1, 3, 4, 5), torch.randn(1, 1, 3, 4, 5)
+
+    def runs(keys):
+        lengths = keys.unique(return_counts=True)[1].int()
+        return *ranks[:, keys.argsort()], lengths, lengths.cumsum(0).int() - lengths
+
+    out, *grads = map(torch.zeros_like, (want, depth, feat))
+    ops.bev_pool_v2_ext.bev_pool_v2_forward(depth, feat, out, *runs(cells))
+    ops.bev_pool_v2_ext.bev_pool_v2_backward(grad, *grads, depth, feat, *runs(pixels))
+    assert_close((out, *grads), (want, *torch.autograd.grad(want, (depth, feat), grad)))
+
+
+def check_samplers(ops):
+    """These only pass their arguments to operators that have references of their own."""
+
+    def case(operator, shapes, starts, *sizes):
+        value, places, weights = leaves = [torch.rand(65, *each, requires_grad=True) for each in sizes]
+        inputs = value, torch.tensor(shapes), torch.tensor(starts), places, weights
+        grad = torch.randn_like(out := operator(*inputs))
+        return [each.detach() for each in inputs], grad, (out, *torch.autograd.grad(out, leaves, grad))
+
+    inputs, grad, want = case(lt.deformable_attention, [[2, 3]], [0], (6, 2, 4), (3, 2, 1, 4, 2), (3, 2, 1, 4))
+    module = ops.MultiScaleDeformableAttention
+    assert_close((module.ms_deform_attn_forward(*inputs, 64), *module.ms_deform_attn_backward(*inputs, grad, 64)), want)
+
+    inputs, grad, want = case(lt.deformable_aggregation, [[[2, 3]]], [[0]], (6, 4), (3, 4, 1, 2), (3, 4, 1, 1, 2))
+    module, grads = ops.deformable_aggregation_ext, [torch.zeros_like(each) for each in want[1:]]
+    module.deformable_aggregation_backward(*inputs, grad, *grads)
+    assert_close((module.deformable_aggregation_forward(*inputs), *grads), want)
+
+
 def _offsets(*counts):
     return [torch.tensor(each).cumsum(0) for each in counts]
 
