@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, distributed
+from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.nn.parallel import DistributedDataParallel
 from torch.overrides import TorchFunctionMode
 
@@ -143,6 +144,7 @@ def enable() -> None:
     _wrap(torch.cuda.device, "__init__", lambda original, self, device: original(self, -1))
     for owner, name in (
         (Tensor, "cuda"),
+        (FunctionalTensor, "cuda"),
         (Tensor, "pin_memory"),
         (torch.UntypedStorage, "cuda"),
         (torch.TypedStorage, "cuda"),
