@@ -14,7 +14,7 @@ class _StandIn(NamedTuple):
     """A loader."""
 
     make: Callable[[str], ModuleType]
-    needs_gpu: bool
+    displaces: Callable[[], bool]  # a real module of its name
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         return self.make(spec.name)
@@ -53,7 +53,7 @@ class _Finder:
         # A folder of sources that was never built shows as a package with no loader.
         if spec is None or spec.loader is None:
             return ModuleSpec(name, stand_in) if stand_in else None
-        if stand_in and stand_in.needs_gpu and not torch.cuda.is_available():
+        if stand_in and stand_in.displaces():
             return ModuleSpec(name, stand_in)
         if callback:
             spec.loader = _Watched(spec.loader, callback)  # type: ignore[assignment]
@@ -73,7 +73,12 @@ def serve(pattern: str, make: Callable[[str], ModuleType], *, needs_gpu: bool = 
 
     The shell's pattern is matched against the module's name with a dot before it.
     """
-    _finder.enter().stand_ins[pattern] = _StandIn(make, needs_gpu)
+    _finder.enter().stand_ins[pattern] = _StandIn(make, lambda: needs_gpu and not torch.cuda.is_available())
+
+
+def displace(name: str, make: Callable[[str], ModuleType]) -> None:
+    """`make(name)` stands in for a module, whether or not there is a real one."""
+    _finder.enter().stand_ins[f".{name}"] = _StandIn(make, lambda: True)
 
 
 def when_imported(pattern: str, callback: Callable[[Any], None]) -> None:

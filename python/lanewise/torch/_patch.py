@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 # Each is a module of `compat`, whose `enable()` imports nothing of the package that it serves.
-PATCHES = "spconv", "mmcv", "torch_geometric", "transformers", "extensions", "cuda"
+PATCHES = "spconv", "mmcv", "torch_geometric", "transformers", "extensions", "cuda", "mx_driving"
 _PACKAGES = {"mmcv": "mmcv._ext", "torch_geometric": "torch_geometric"}
 
 _enabled: list[str] = []
@@ -53,6 +53,7 @@ def patch(*packages: str) -> None:
     - "mmcv", "torch_geometric" and "transformers" get our operators, and keep their own for what those cannot serve.
     - "extensions" stands in for the CUDA extensions of OpenPCDet, Pointcept, camera detectors and their forks.
     - "cuda" keeps on the CPU what a program sends to a GPU, if there is none.
+    - "mx_driving" runs DrivingSDK's Python, with a stand-in for `torch_npu`, if there is no NPU.
 
     With no argument: spconv, and whichever of mmcv and torch_geometric is installed.
     """

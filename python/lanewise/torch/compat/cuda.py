@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import sys
 import threading
 import time
@@ -15,23 +16,38 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.nn.parallel import DistributedDataParallel
 from torch.overrides import TorchFunctionMode
 
+# The kinds of device that the CPU stands in for.
+_absent: set[str] = set()
+
+
+def _kind(device: Any) -> str:
+    """A bare number is a GPU's."""
+    if type(device) is int:
+        return "cuda"
+    return str(device).partition(":")[0] if isinstance(device, str | torch.device) else ""
+
 
 def _on_cpu(device: Any) -> Any:
-    """A bare number is a GPU's."""
-    is_gpu = type(device) is int or (isinstance(device, str | torch.device) and str(device).startswith("cuda"))
-    return "cpu" if is_gpu else device
+    return "cpu" if _kind(device) in _absent else device
 
 
 class _OnCpu(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.to and "npu" in _absent and "npu" in map(_kind, (*args[1:2], (kwargs or {}).get("device"))):
+            args = args[0].npu(), *args[1:]
         if kwargs and "device" in kwargs:
             kwargs = {**kwargs, "device": _on_cpu(kwargs["device"])}
-        if kwargs and "pin_memory" in kwargs:
+        if kwargs and "pin_memory" in kwargs and "cuda" in _absent:
             kwargs = {**kwargs, "pin_memory": False}
         if func is Tensor.to and len(args) > 1:
             args = args[0], _on_cpu(args[1]), *args[2:]
         elif func is torch._C._nn._parse_to and args:
             args = _on_cpu(args[0]), *args[1:]
+        elif func is torch.device and args and isinstance(args[0], str) and _kind(args[0]) in _absent - {"cuda"}:
+            # PyTorch knows no other kind's name.
+            return func("cpu")
+        elif "cuda" not in _absent:
+            pass
         elif func is Tensor.type and len(args) > 1 and isinstance(args[1], str):
             args = args[0], args[1].replace(".cuda.", "."), *args[2:]
         elif func in (torch.histc, Tensor.histc) and args and not args[0].is_floating_point():
@@ -82,7 +98,7 @@ _KINDS = "Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Fl
 _TYPES = {
     f"{kind}Tensor": _Type(f"torch.{kind}Tensor", (), {"cpu": getattr(torch, f"{kind}Tensor")}) for kind in _KINDS
 }
-_FUNCTIONS = {
+FUNCTIONS = {
     "current_device": _giving(0),
     # Programs divide their batches by this, so there is one for each process.
     "device_count": lambda: int(os.environ.get("LOCAL_WORLD_SIZE", 1)),
@@ -96,7 +112,7 @@ _FUNCTIONS = {
 class _Torch:
     """`torch`, for one module alone that names CUDA."""
 
-    cuda = SimpleNamespace(**_TYPES, **_FUNCTIONS)
+    cuda = SimpleNamespace(**_TYPES, **FUNCTIONS)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(torch, name)
@@ -107,7 +123,7 @@ def keep_on_cpu(module: Any) -> None:
         module.torch = _Torch()
 
 
-def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     """`wrapper` takes the original before its arguments."""
     original = getattr(owner, name)
     setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs)))
@@ -120,7 +136,7 @@ def _for_programs(stand_in: Callable[..., Any], original: Callable[..., Any], *a
 
 
 def _with_gloo(original: Any, backend: Any = None, *args: Any, device_id: Any = None, **kwargs: Any) -> Any:
-    return original("gloo" if "nccl" in str(backend).lower() else backend, *args, **kwargs)
+    return original("gloo" if re.search("[nh]ccl", str(backend).lower()) else backend, *args, **kwargs)
 
 
 def _without_devices(
@@ -135,13 +151,24 @@ def _in_mode(original: Any, *args: Any, **kwargs: Any) -> Any:
         return original(*args, **kwargs)
 
 
+def stand_in_for(kind: str) -> None:
+    """From now on, such a device means the CPU, in an argument and in a stored tensor."""
+    if not _absent:
+        _OnCpu().__enter__()
+        wrap(threading.Thread, "_bootstrap_inner", _in_mode)
+        wrap(torch.autograd, "_engine_run_backward", _in_mode)
+        wrap(torch, "set_default_device", lambda original, device: original(_on_cpu(device)))
+        torch.serialization.register_package(
+            1, _giving(None), lambda data, place: data if _kind(place) in _absent else None
+        )
+    _absent.add(kind)
+
+
 def enable() -> None:
     if torch.cuda.is_available():
         return
-    _OnCpu().__enter__()
-    _wrap(threading.Thread, "_bootstrap_inner", _in_mode)
-    _wrap(torch.autograd, "_engine_run_backward", _in_mode)
-    _wrap(torch.cuda.device, "__init__", lambda original, self, device: original(self, -1))
+    stand_in_for("cuda")
+    wrap(torch.cuda.device, "__init__", lambda original, self, device: original(self, -1))
     for owner, name in (
         (Tensor, "cuda"),
         (FunctionalTensor, "cuda"),
@@ -149,16 +176,12 @@ def enable() -> None:
         (torch.UntypedStorage, "cuda"),
         (torch.TypedStorage, "cuda"),
     ):
-        _wrap(owner, name, lambda _original, self, *_args, **_kwargs: self)
-    _wrap(torch, "set_default_device", lambda original, device: original(_on_cpu(device)))
-    _wrap(torch, "set_default_tensor_type", lambda original, t: original(t.cpu if isinstance(t, _Type) else t))
-    torch.serialization.register_package(
-        1, _giving(None), lambda data, place: data if place.startswith("cuda") else None
-    )
+        wrap(owner, name, lambda _original, self, *_args, **_kwargs: self)
+    wrap(torch, "set_default_tensor_type", lambda original, t: original(t.cpu if isinstance(t, _Type) else t))
 
     vars(torch.cuda).update(_TYPES, Event=_Event, _exchange_device=_giving(-1), _maybe_exchange_device=_giving(-1))
-    for name, stand_in in _FUNCTIONS.items():
-        _wrap(torch.cuda, name, functools.partial(_for_programs, stand_in))
+    for name, stand_in in FUNCTIONS.items():
+        wrap(torch.cuda, name, functools.partial(_for_programs, stand_in))
     if distributed.is_available():
-        _wrap(distributed, "init_process_group", _with_gloo)
-        _wrap(DistributedDataParallel, "__init__", _without_devices)
+        wrap(distributed, "init_process_group", _with_gloo)
+        wrap(DistributedDataParallel, "__init__", _without_devices)
