@@ -65,6 +65,7 @@ static bool is_taken(const OrtSessionOptions *options, OrtCustomOpDomain *domain
     OrtStatus *status = ort->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "lanewise", &env);
     status = status ? status : ort->CloneSessionOptions(options, &copy);
     status = status ? status : ort->SetIntraOpNumThreads(copy, 1);
+    status = status ? status : ort->DisableProfiling(copy);
     status = status ? status : ort->SetSessionLogSeverityLevel(copy, ORT_LOGGING_LEVEL_FATAL);
     status = status ? status : ort->AddCustomOpDomain(copy, domain);
     status = status ? status : ort->CreateSessionFromArray(env, "?", 1, copy, &session);

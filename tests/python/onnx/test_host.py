@@ -30,6 +30,13 @@ def test_another_library_may_have_the_domain_custom(ours_first):
     graph.check(onnxruntime.InferenceSession(graph.model(), options, providers=["CPUExecutionProvider"]))
 
 
+def test_registering_writes_no_profile(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
+    options.register_custom_ops_library(lanewise.onnx.library_path())
+    assert not list(tmp_path.iterdir())
+
+
 def test_voxelize_takes_room_for_the_voxels_that_there_are():
     points, grid = np.random.default_rng(0).random((100_000, 4), np.float32), ([0.25] * 3, [0.0] * 3 + [999.0] * 3)
     voxelize = node(
