@@ -40,6 +40,12 @@ def _length(value: Any) -> int | None:
         return None
 
 
+def _is_masked(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_is_masked, value))
+    return hasattr(value, "mask") and np.ma.is_masked(value)
+
+
 class Checks:
     """The checks of one operator, whose name opens each message."""
 
@@ -54,13 +60,12 @@ class Checks:
             raise self.error(f"{name} has {size} {unit}, but the limit is {_LIMITS[unit]}")
         return size
 
-    def _unmasked(self, name: str, value: Any) -> None:
-        parts = value if isinstance(value, list | tuple) else [value]
-        if any(hasattr(part, "mask") and np.ma.is_masked(part) for part in parts):
+    def unmasked(self, name: str, value: Any) -> None:
+        if _is_masked(value):
             raise self.error(f"{name} has masked elements, which would count as values; leave them out, or fill them")
 
     def _array(self, name: str, value: ArrayLike) -> Array:
-        self._unmasked(name, value)
+        self.unmasked(name, value)
         try:
             return np.asarray(value)
         except ValueError as error:
@@ -184,7 +189,7 @@ class Checks:
             return empty(shape, dtype)
         if not isinstance(out, np.ndarray):
             raise TypeError(f"{self.op}: out is a {type(out).__name__}, but must be a NumPy array")
-        self._unmasked("out", out)
+        self.unmasked("out", out)
         if native(out.dtype) != native(dtype):
             raise TypeError(f"{self.op}: out is {dtype_name(out.dtype)}, but the result is {dtype_name(dtype)}")
         self.shaped("out", out, shape)

@@ -86,6 +86,6 @@ def test_masked_elements_are_refused(name):
     for argument, array in case.arrays().items():
         assert_same(case.run(**{argument: np.ma.masked_array(array, False)}), case.run())
         masked = np.ma.masked_array(array, np.arange(array.size) == 0)
-        for value in masked, list(masked):
+        for value in masked, list(masked), [[masked]]:
             with pytest.raises(ValueError, match=f"{argument} has masked elements"):
                 case.run(**{argument: value})

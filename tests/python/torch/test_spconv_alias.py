@@ -61,6 +61,8 @@ def test_the_voxelizers_of_spconv_1():
     assert generator.grid_size.tolist() == [4, 3, 2]
     # The older one fills a voxel up with its mean.
     assert VoxelGenerator(*GRID, 2).generate(POINTS)[0][1].tolist() == [POINTS[1].tolist()] * 2
+    with pytest.raises(ValueError, match="points has masked elements"):
+        generator.generate(np.ma.masked_equal(POINTS, 4))
 
 
 def test_a_model_that_spconv_pickled_whole():

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from ..._arrays import Array
+from ..._checks import Checks
 from ..spconv.utils import PointToVoxel
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
 
 
 def _voxelize(generator: PointToVoxel, points: Array, empty_mean: bool) -> list[Array]:
+    Checks("voxelize").unmasked("points", points)
     return [each.numpy() for each in generator(torch.from_numpy(points.astype(np.float32)), empty_mean=empty_mean)]
 
 
