@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import graphs
 import numpy as np
 import onnx
 import pytest
@@ -337,3 +338,15 @@ def test_a_missing_library_says_how_to_get_it(monkeypatch, tmp_path):
     monkeypatch.setenv("LANEWISE_BUILD_DIR", str(tmp_path))
     with pytest.raises(FileNotFoundError, match="onnxruntime_include"):
         lanewise.onnx.library_path()
+
+
+def test_the_runtimes_threads_follow_pytorchs_flushing_of_subnormals():
+    inputs = {"x": np.full(2048, 1e-20, np.float32)}
+    session = graphs.Graph([graphs.node("Ger", "x,x")], inputs, {"out": inputs["x"]}).session(2)
+    torch.set_flush_denormal(True)
+    try:
+        flushed = [not session.run(None, inputs)[0].view(np.int32).any() for _ in range(10)]
+    finally:
+        torch.set_flush_denormal(False)
+    assert all(flushed)
+    assert session.run(None, inputs)[0].all()

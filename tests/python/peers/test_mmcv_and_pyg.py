@@ -123,6 +123,22 @@ def test_softmax_serves_as_unpatched(name):
     assert_as_unpatched(USES[name])
 
 
+class Attention(torch.nn.Module):
+    def forward(self, src, index):
+        return torch_geometric.utils.softmax(src, index, num_nodes=2)
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+def test_pytorchs_onnx_exporters_get_plain_operators(monkeypatch):
+    """This environment has no onnx package, so the older exporter skips its last step, and the newer only traces."""
+    inputs, file = (torch.randn(5), INDEX), io.BytesIO()
+    monkeypatch.setattr("torch.onnx._internal.onnx_proto_utils._add_onnxscript_fn", lambda model, _opsets: model)
+    torch.onnx.export(Attention(), inputs, file, dynamo=False)
+    assert b"ScatterElements" in file.getvalue()
+    monkeypatch.setattr(torch.onnx, "is_in_onnx_export", lambda: True)
+    assert "lanewise" not in str(torch.export.export(Attention(), inputs).graph)
+
+
 def graph():
     return torch.randn(40, 6), torch.randint(40, (2, 300))
 
