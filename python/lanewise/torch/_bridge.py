@@ -64,6 +64,11 @@ def is_recorded(tensor: Tensor) -> bool:
     )
 
 
+def is_traced_size(size: object) -> bool:
+    """Under `torch.jit.trace` a size is a tensor, which would be frozen if it were passed for an integer."""
+    return isinstance(size, Tensor) and torch.jit.is_tracing()
+
+
 def widened(tensor: Tensor) -> Tensor:
     """In float32, or in float64 if it is."""
     return tensor if tensor.dtype == torch.float64 else tensor.float()

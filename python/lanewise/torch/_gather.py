@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .. import _gather as numpy_layer
 from .._arrays import Array
-from ._bridge import absent, check, fake, only, operator
+from ._bridge import absent, check, fake, is_traced_size, only, operator
 from ._derivatives import derive, total
 
 _EDGES = "Tensor features, Tensor source, Tensor? target, Tensor? weights, Tensor? ptr"
@@ -100,5 +100,8 @@ def gather_sum(
 ) -> Tensor:
     """`lanewise.gather_sum`, with gradients for the features and the weights."""
     check("gather_sum", features=features, source=source, target=target, weights=weights, ptr=ptr)
-    out: Tensor = _forward(features, source, target, weights, ptr, num_targets)
+    traced = is_traced_size(num_targets)
+    out: Tensor = _forward(features, source, target, weights, ptr, None if traced else num_targets)
+    if traced and num_targets is not None:
+        return torch.cat([out, out.new_zeros(num_targets - out.shape[0], out.shape[1])])
     return out

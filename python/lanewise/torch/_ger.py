@@ -19,9 +19,10 @@ def _(x: Tensor, y: Tensor, a: Tensor | None, alpha: float) -> Tensor:
 
 def _gradients(kept: Any, needed: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     x, y, alpha = kept
+    # Before alpha, a sum may be too large for 16 bits.
     return (
-        grad.mv(y) * alpha if needed[0] else None,
-        grad.t().mv(x) * alpha if needed[1] else None,
+        (grad.float().mv(y.float()) * alpha).to(x.dtype) if needed[0] else None,
+        (grad.float().t().mv(x.float()) * alpha).to(y.dtype) if needed[1] else None,
         grad if needed[2] else None,
     )
 
@@ -56,5 +57,7 @@ def ger(x: Tensor, y: Tensor, a: Tensor | None = None, alpha: float | Tensor = 1
             # The operator takes a number, which autograd and traces would hold for a constant. This rounds as it does.
             scaled = y.float() * alpha.reshape(()).float()
             return ger(x.float(), scaled, a if a is None else a.float()).to(dtype)
+        if torch.jit.is_tracing():
+            return ger(x, y * alpha.reshape(()).to(dtype), a)
     out: Tensor = _ger(x, y, a, float(alpha) if isinstance(alpha, Tensor) else alpha)
     return out

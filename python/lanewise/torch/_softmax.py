@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .. import _softmax as numpy_layer
-from ._bridge import check, fake, operator
+from ._bridge import check, fake, is_traced_size, operator
 from ._derivatives import derive, total
 
 _forward = operator("graph_softmax(Tensor src, Tensor? index, Tensor? ptr, SymInt? num_nodes) -> Tensor")(
@@ -43,7 +43,9 @@ def _node_sums(values: Tensor, index: Tensor, ptr: Tensor | None) -> Tensor:
         index.contiguous() if ptr is None else torch.repeat_interleave(ptr.long().diff(), output_size=values.shape[0])
     )
     places = torch.searchsorted(nodes.sort().values, nodes)
-    return torch.zeros_like(values).index_add(0, places, values)[places]
+    # In float32 a long sum would drift.
+    wide = values.double()
+    return torch.zeros_like(wide).index_add(0, places, wide).float()[places]
 
 
 def _second_gradients(kept: Any, _needed: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
@@ -77,6 +79,8 @@ def softmax(
         raise ValueError(f"softmax: dim is {dim}, but src has {src.dim()} axes")
     if ptr is not None:
         index = num_nodes = None
+    elif is_traced_size(num_nodes):
+        num_nodes = None
     out: Tensor = _forward(src.movedim(dim, 0) if dim else src, index, ptr, num_nodes)
     # Callers may `view` the result, as they can PyG's.
     return out.movedim(0, dim).contiguous() if dim else out

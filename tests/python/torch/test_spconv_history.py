@@ -120,6 +120,14 @@ def test_jit_keeps_sizes_that_are_tensors():
     assert_close(torch.jit.trace(model, first)(*later), model(*later))
 
 
+def test_jit_keeps_the_pairs_dynamic():
+    def pairs(features, indices):
+        out = spconv.SparseMaxPool3d(2, indice_key="a")(spconv.SparseConvTensor(features, indices, SHAPE, 2))
+        return out.indice_dict["a"].indice_pairs
+
+    assert_close(torch.jit.trace(pairs, voxels(5))(*voxels(200)), pairs(*voxels(200)))
+
+
 class Added(nn.Module):
     def forward(self, features, indices, others):
         a, b = (spconv.SparseConvTensor(features, sites, [9], 1) for sites in (indices, others))

@@ -34,11 +34,31 @@ def test_global_pooling():
     assert torch.autograd.grad(maxima.sum(), features)[0].tolist() == [[1, 1], [1, 1], [0, 0]]
 
 
+def test_the_mean_of_many_sites_does_not_drift():
+    x = spconv.SparseConvTensor.from_dense(torch.full((1, 10**5, 1), 0.1))
+    assert_close(spconv.SparseGlobalAvgPool()(x), torch.tensor([[0.1]]), rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("layer", [spconv.SparseAvgPool3d(2), spconv.SparseGlobalAvgPool()], ids=["window", "global"])
+def test_a_mean_of_integers_is_refused(layer):
+    with pytest.raises(TypeError, match=r"features is torch\.int64"):
+        layer(sparse().replace_feature(torch.ones(60, 4, dtype=torch.int64)))
+
+
+def test_features_without_a_site_are_refused():
+    x = spconv.SparseConv3d(4, 4, 3, 2, indice_key="a")(sparse())
+    x.features = x.features.double().repeat(2, 1)
+    pools = spconv.SparseAvgPool3d(2), spconv.SparseGlobalAvgPool(), spconv.SparseGlobalMaxPool()
+    for layer in *pools, spconv.SubMConv3d(4, 4, 3), spconv.SparseInverseConv3d(4, 4, 3, "a"):
+        with pytest.raises(ValueError, match=f"but indices has {len(x.indices)} rows"):
+            layer.double()(x)
+
+
 @pytest.mark.parametrize("dtype", [torch.int64, torch.uint8, torch.bool, torch.float64], ids=str)
 def test_dense_of_any_type(dtype):
     x = sparse(70_000, 2, (40, 40, 40))
-    x._features = (x.features * 2**40).long().to(dtype)
-    expected = densified(x.features, x.indices, x.spatial_shape)
+    x._features = features = (x.features * 2**40).long().to(dtype)
+    expected = densified(features, x.indices, x.spatial_shape)
     assert_close((x.dense(), x.dense(False).movedim(-1, 1)), (expected, expected), rtol=0, atol=0)
 
 

@@ -94,3 +94,15 @@ def test_autocast(model, dtype):
         outputs, grads = step(model, model, scan(50))
     assert_close(outputs, model(scan(50)), rtol=0.05, atol=0.05, check_dtype=False)
     assert all(grad.dtype == torch.float32 and grad.isfinite().all() and grad.any() for grad in grads)
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_jit_keeps_numbers_that_are_tensors():
+    def run(x, index):
+        edges, count = torch.arange(x.shape[0]), index.max() + 3
+        outer = lt.ger(index.int(), index.int(), alpha=count)
+        return lt.softmax(x, index, num_nodes=count), lt.gather_sum(x, edges, index, num_targets=count), outer
+
+    traced = torch.jit.trace(run, (scan(3), torch.tensor([0, 2, 2])))
+    for index in torch.tensor([0, 9, 9, 4]), torch.tensor([0, 0, 0, 0]):
+        assert_close(traced(scan(4), index), run(scan(4), index))

@@ -60,3 +60,20 @@ def test_a_tensor_alpha_has_a_gradient():
     alpha = torch.tensor(2.0, requires_grad=True)
     out = lt.ger(torch.tensor([1.0, 2]), torch.tensor([3.0]), alpha=alpha)
     assert (out.tolist(), torch.autograd.grad(out.sum(), alpha)[0].item()) == ([[6], [12]], 9)
+
+
+def test_a_gradient_in_fp16_is_finite_where_alpha_brings_it_back():
+    x, y = (torch.full((512,), 256.0, dtype=torch.float16, requires_grad=True) for _ in range(2))
+    gradients = torch.autograd.grad(lt.ger(x, y, alpha=2**-10).sum(), (x, y))
+    assert torch.cat(gradients).unique().tolist() == [128]
+
+
+def test_the_second_derivative_of_a_long_softmax_does_not_drift():
+    edges, results = 10**5, []
+    first, second = torch.full((edges,), 0.1), torch.full((edges,), 0.3)
+    first[0], second[0] = 1, 2
+    for softmax in lambda x: lt.softmax(x, ptr=torch.tensor([0, edges])), lambda x: x.double().softmax(0).float():
+        scores = torch.zeros(edges, requires_grad=True)
+        gradient = torch.autograd.grad(softmax(scores), scores, first, create_graph=True)
+        results.append(torch.autograd.grad(gradient, scores, second)[0] * edges)
+    assert_close(*results)

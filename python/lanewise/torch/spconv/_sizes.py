@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._bridge import is_traced_size
 from .._dense import to_dense
 from .._map import conv_map
 
@@ -43,7 +44,7 @@ _traced_map, _traced_dense = map(torch.jit.script_if_tracing, (_scripted_map, _s
 
 
 def _has_tensor(sizes: Sequence[Any]) -> bool:
-    return torch.jit.is_tracing() and any(isinstance(size, Tensor) for size in sizes)
+    return any(is_traced_size(size) for size in sizes)
 
 
 def sized_map(

@@ -140,6 +140,7 @@ class Window(SparseModule):
 
     def _slide(self, x: SparseConvTensor) -> tuple[IndiceData, SparseConvTensor]:
         """The layer's map, and a tensor with the output's sites whose features the caller has yet to replace."""
+        x._check_rows(self._op)
         self._check_key(x)
         out = x.shadow_copy()
         if self.subm:

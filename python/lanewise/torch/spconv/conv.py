@@ -233,6 +233,7 @@ class SparseConvolution(Window):
 
     def _restore(self, x: SparseConvTensor) -> tuple[Tensor, IndiceData, SparseConvTensor]:
         """For an inverse layer: the features, the map under its key, and a tensor with that map's input sites."""
+        x._check_rows(self._op)
         data = x.find_indice_pair(self.indice_key)
         key = f"{self._op}: indice_key {self.indice_key!r}"
         if data is None:

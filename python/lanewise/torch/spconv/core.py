@@ -72,14 +72,15 @@ class IndiceData:
         if self.kept_rows is not None:
             kept = torch.isin(outputs, self.kept_rows)
             inputs, outputs, taps = inputs[kept], torch.searchsorted(self.kept_rows, outputs[kept]), taps[kept]
-        order = (taps * len(self.indices) + inputs).argsort()
+        order = (taps * self.indices.shape[0] + inputs).argsort()
         return torch.stack([inputs, outputs])[:, order].int(), taps.bincount(minlength=math.prod(self.ksize))
 
     @property
     def indice_pairs(self) -> Tensor:
         """[2, taps, inputs]: each tap's input and output rows, and then -1."""
         pairs, counts = self._pairs()
-        used = torch.arange(max(len(self.indices), int(counts.max()))) < counts[:, None]
+        width: Any = counts.max().clamp(min=self.indices.shape[0])
+        used = torch.arange(width) < counts[:, None]
         return pairs.new_full((2, *used.shape), -1).masked_scatter_(used, pairs)
 
     @property
@@ -193,6 +194,13 @@ class SparseConvTensor:
         high, low = sized_dense(digits, self.indices, sizes, False).long().unbind(-1)
         grid = torch.nn.functional.pad(self.features, (0, 0, 1, 0))[high * 2**16 + low]
         return grid.movedim(-1, 1).contiguous() if channels_first else grid
+
+    def _check_rows(self, op: str) -> None:
+        """For plain PyTorch, which would pass over the features that have no site."""
+        if not is_recorded(self.indices) and len(self.features) != len(self.indices):
+            raise ValueError(
+                f"{op}: features has shape {list(self.features.shape)}, but indices has {len(self.indices)} rows"
+            )
 
     def _features_on(self, indices: Tensor, message: str) -> Tensor:
         """The features, for use as the rows of `indices`. Other sites, or another order, raise the message."""

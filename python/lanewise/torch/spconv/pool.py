@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from .._bridge import widened
 from .._map import conv_pairs
 from .._pool import at_maxima, sparse_max_pool
 from ._window import PerAxis, Window
@@ -25,9 +24,11 @@ __all__ = [
 ]
 
 
-def _means(values: Tensor, groups: Tensor, count: int) -> Tensor:
-    """0 for an empty group."""
-    wide = widened(values)
+def _means(op: str, values: Tensor, groups: Tensor, count: int) -> Tensor:
+    """0 for an empty group. In float32 a long sum would drift."""
+    if not values.is_floating_point():
+        raise TypeError(f"{op}: features is {values.dtype}; convert it with features.float()")
+    wide = values.double()
     sums = wide.new_zeros(count, values.shape[1]).index_add(0, groups, wide)
     sizes = groups.new_zeros(count).index_add(0, groups, torch.ones_like(groups))
     return (sums / sizes.clamp(min=1)[:, None]).to(values.dtype)
@@ -75,7 +76,7 @@ class SparseAvgPool(_Pool):
         self._check(input)
         data, out = self._slide(input)
         inputs, outputs, _ = conv_pairs(data.kernel_map)
-        return out.replace_feature(_means(input.features[inputs], outputs, out.indices.shape[0]))
+        return out.replace_feature(_means(self._op, input.features[inputs], outputs, out.indices.shape[0]))
 
 
 class _OfFixedAxes(_Pool):
@@ -126,6 +127,7 @@ class SparseGlobalMaxPool(SparseModule):
     """The maximum over each batch item's sites, as [batch, C]; 0 where it has none."""
 
     def forward(self, input: SparseConvTensor) -> Tensor:
+        input._check_rows("SparseGlobalMaxPool")
         return at_maxima(input.features, input.features, input.indices[:, 0].long(), input.batch_size)
 
 
@@ -133,4 +135,5 @@ class SparseGlobalAvgPool(SparseModule):
     """The mean over each batch item's sites, as [batch, C]; 0 where it has none."""
 
     def forward(self, input: SparseConvTensor) -> Tensor:
-        return _means(input.features, input.indices[:, 0].long(), input.batch_size)
+        input._check_rows("SparseGlobalAvgPool")
+        return _means("SparseGlobalAvgPool", input.features, input.indices[:, 0].long(), input.batch_size)
