@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +11,7 @@ from torch.nn import functional
 import lanewise.torch
 
 from . import native
-from .figures import Figure, against_limit, against_peers
+from .figures import Figure, against_limit, against_peers, gradients
 from .timing import medians
 
 CASE = "deformable_aggregation/sparse4d"
@@ -90,18 +89,10 @@ def forward() -> Iterator[Figure]:
     yield against_peers(work, ours, {"PyTorch `grid_sample`": by_grid_sample(*inputs)}, None)
 
 
-def _gradients(function: Callable[..., Tensor]) -> Callable[[], Any]:
-    inputs = _inputs()
-    leaves = [tensor.requires_grad_() for tensor in inputs if tensor.is_floating_point()]
-    out = function(*inputs)
-    grad_out = torch.randn(out.shape, generator=torch.Generator().manual_seed(0))
-    return partial(torch.autograd.grad, out, leaves, grad_out, retain_graph=True)
-
-
 def backward() -> Iterator[Figure]:
     work, job = "deformable aggregation backward", native.job("deformable_aggregation_backward/sparse4d")
     seconds = medians({"lanewise": job.run(), "fill": job.fill(), "forward": native.job(CASE).run()})
     value = (seconds["lanewise"] - seconds["fill"]) / seconds["forward"]
     yield Figure(work, "time less the fill, over the forward", value, at_most=4, seconds=seconds)
-    ours = _gradients(lanewise.torch.deformable_aggregation)
-    yield against_peers(work, ours, {"PyTorch autograd": _gradients(by_embedding_bag)}, 5)
+    ours = gradients(lanewise.torch.deformable_aggregation, *_inputs())
+    yield against_peers(work, ours, {"PyTorch autograd": gradients(by_embedding_bag, *_inputs())}, 5)

@@ -2,7 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
+
+import torch
+from torch import Tensor
 
 from . import native
 from .timing import agree, medians
@@ -44,6 +48,21 @@ def tenfold(work: str, usual: Callable[[], Any], larger: Callable[[], Any]) -> F
     seconds = medians({"tenfold": larger, "usual": usual})
     value = seconds["tenfold"] / seconds["usual"] / 10
     return Figure(f"{work}, ten times the size", "time per item", value, at_most=2, seconds=seconds)
+
+
+@cache
+def _noise(shape: torch.Size) -> Tensor:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+
+def gradients(function: Callable[..., Tensor], *inputs: Tensor) -> Callable[[], Any]:
+    """Runs the forward pass, and returns the backward one."""
+    inputs = tuple(each.detach().requires_grad_(each.is_floating_point()) for each in inputs)
+    out = function(*inputs)
+    grad_out = _noise(out.shape)
+    return partial(
+        torch.autograd.grad, out, [each for each in inputs if each.requires_grad], grad_out, retain_graph=True
+    )
 
 
 def against_peers(

@@ -1,5 +1,6 @@
 """Graph softmax and dynamic scatter."""
 
+import inspect
 from collections.abc import Iterator
 from functools import partial
 
@@ -25,7 +26,7 @@ def softmax_by_index() -> Iterator[Figure]:
         index = native.view(args.index, args.num_edges, dtype=np.int32).long()
         peers = {}
         if installed.pyg:
-            peers["PyG"] = partial(installed.pyg.softmax, src, index, num_nodes=args.num_nodes)
+            peers["PyG"] = partial(inspect.unwrap(installed.pyg.softmax), src, index, num_nodes=args.num_nodes)
         if installed.torch_scatter:
             peers["torch_scatter"] = partial(installed.torch_scatter.scatter_softmax, src, index, 0, args.num_nodes)
         ours = partial(lanewise.torch.softmax, src, index, num_nodes=args.num_nodes)
