@@ -4,11 +4,25 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from .._aggregation import deformable_aggregation
 from .._gather import gather_sum
 from . import _camera
 from ._tensors import check_indices, check_shape, rows_of
+
+
+def _mapped(value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
+    """The samples of levels past the last map are ignored."""
+    check_shape("sampling_locations", locations, "batch", "queries", "heads", "levels", "points", 2)
+    check_shape("attention_weights", weights, *locations.shape[:5])
+    return value, shapes, starts, locations[:, :, :, : len(shapes)], weights[:, :, :, : len(shapes)]
+
+
+def _attention_gradients(*arguments: Tensor) -> tuple[Tensor, ...]:
+    to_value, to_locations, to_weights = _camera.attention_gradients(*_mapped(*arguments[:5]), arguments[5])
+    ignored = arguments[4].shape[3] - to_weights.shape[3]
+    return to_value, pad(to_locations, (0, 0, 0, 0, 0, ignored)), pad(to_weights, (0, 0, 0, ignored))
 
 
 def _aggregation_gradients(*arguments: Tensor) -> tuple[Tensor, ...]:
@@ -92,8 +106,8 @@ def _voxel_pool_gradient(grad: Tensor, places: Tensor, *_sizes: int) -> Tensor:
 
 
 ENTRY_POINTS: dict[str, Any] = {
-    "multi_scale_deformable_attn": _camera.attention,
-    "multi_scale_deformable_attn_backward": _camera.attention_gradients,
+    "multi_scale_deformable_attn": lambda *inputs: _camera.attention(*_mapped(*inputs)),
+    "multi_scale_deformable_attn_backward": _attention_gradients,
     "npu_deformable_aggregation": deformable_aggregation,
     "npu_deformable_aggregation_backward": _aggregation_gradients,
     "npu_bev_pool": _camera.bev_pool,

@@ -57,7 +57,8 @@ class TestCase(unittest.TestCase):
         self.assertTrue(np.array_equal(np.isnan(x), np.isnan(y)), "NaN is in different places")
         differ = (x != y) & ~np.isnan(x)
         a, b = x[differ].astype(np.float64), y[differ].astype(np.float64)
-        misses = min(np.sum(~(abs(a - b) / scale <= tolerance)) for scale in (1, np.maximum(abs(a), abs(b))))
+        errors, sizes = abs(a - b), np.maximum(abs(a), abs(b))
+        misses = min(np.sum(errors > tolerance), np.sum((errors > tolerance * sizes) | np.isinf(errors)))
         self.assertLessEqual(misses, 0 if x.dtype == bool else x.size * tolerance, f"of {x.size} elements differ")
 
 

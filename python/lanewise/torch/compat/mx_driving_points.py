@@ -57,14 +57,20 @@ def _radius(x: Tensor, y: Tensor, ptr_x: Tensor, ptr_y: Tensor, r: float, most: 
     return torch.stack([rows.int(), found[rows, places]]), [len(rows)]
 
 
+def _check_gather(features: Tensor, indices: Tensor, samples: int | str) -> None:
+    check_shape("indices", indices, len(features), "queries", samples)
+    check_indices("indices", indices, features.shape[2])
+
+
 def _group(features: Tensor, indices: Tensor, *_sizes: int) -> Tensor:
+    _check_gather(features, indices, "samples")
     out = features.new_empty(*features.shape[:2], *indices.shape[1:])
     _pointnet.batch_gather(features, indices, out)
     return out
 
 
 def _interpolate(b: int, c: int, _m: int, n: int, features: Tensor, indices: Tensor, weight: Tensor) -> Tensor:
-    check_shape("indices", indices, b, n, 3)
+    _check_gather(features, indices, 3)
     out = features.new_empty(b, c, n)
     _pointnet.batch_interpolate(features, indices, weight, out)
     return out
