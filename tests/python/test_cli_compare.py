@@ -9,7 +9,7 @@ import pytest
 from command import lanewise, refusal, report
 
 from lanewise.cli._generated import PLANNERS, Assumptions, plan
-from lanewise.cli._profile import read_profile
+from lanewise.cli._profile import Signature, read_profile
 
 SAMPLES = sorted((Path(__file__).parents[2] / "examples" / "profiles").glob("*.csv"))
 ONCE = ("--seconds", 0, "--threads", 1)
@@ -78,6 +78,49 @@ def test_generated_inputs_follow_the_shapes_and_the_assumptions():
     assert len(np.unique(calls["GraphSoftmax"].args[1])) == 50
 
 
+ATTENTION = "2,900,4,8;3,2;3;2,500,4,3,4,2;2,500,4,3,4"
+LAYER = "3000,16;3,3,3,16,32"
+# Each kernel's inputs, and the shape of its first result.
+LAUNCHES = [
+    ("GraphSoftmaxGrad", "7000;7000,8;7000,8;50,8", (7000, 8)),
+    ("DynamicScatterGrad", "400,11;400;9000;9000,2", (9000, 11)),
+    ("DeformableAggregationGrad", "2,700,64;3,4,2;3,4;2,50,13,3,2;2,50,13,3,4,8;2,50,64", (2, 700, 64)),
+    ("MultiScaleDeformableAttn", ATTENTION, (2, 500, 32)),
+    ("MultiScaleDeformableAttn", ATTENTION.replace("3,2;3", "1,2;1"), (2, 500, 32)),
+    ("MultiScaleDeformableAttnGrad", f"{ATTENTION};2,500,32", (2, 900, 4, 8)),
+    ("SubmSparseConv3dV3", f"{LAYER};3000,4;0;64000;0", (3000, 32)),
+    ("SubmSparseConv3dGradV2", f"{LAYER};3000,32;81000", (3000, 16)),
+    ("SparseMatmul", f"{LAYER};4001;81000;81000,4", pytest.approx((4000, 32), rel=0.1)),
+    ("SparseMatmul", f"{LAYER};20001;81000;81000,4", pytest.approx((20000, 32), rel=0.1)),
+    ("SparseConv3dGrad", f"{LAYER};4000,32;81000;4001", (3000, 16)),
+]
+
+
+@pytest.mark.parametrize(("operator", "inputs", "shape"), LAUNCHES)
+def test_gradients_attention_and_convolutions_are_timed_at_their_shapes(profile, operator, inputs, shape):
+    path = profile((operator, 7.5, inputs, "FLOAT16;" * 6))
+    (row,) = report("compare", path, *ONCE)["rows"]
+    assert (row["operator"], row["dtype"], row["npu_us"]) == (operator, "float16", 7.5)
+    (signature,) = read_profile(path, PLANNERS).groups
+    work = plan(signature, Assumptions())
+    tracemalloc.start()
+    result = work.prepare()()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= work.memory_bytes + 2**20
+    assert (result[0] if isinstance(result, tuple) else result).shape == shape
+
+
+def test_a_submanifold_layer_has_the_stated_neighbours_and_builds_its_map_unless_it_has_a_key(profile):
+    path = profile(*(("SubmSparseConv3dV3", 1, f"{LAYER};3000,4;{rest}", "FLOAT") for rest in ("0;9;0", "81000;0;0")))
+    assumed = [row["assumed"] for row in report("compare", path, *ONCE, "--occupied", 0.5)["rows"]]
+    assert assumed == [f"50.0% of neighbours exist (--occupied), {way} building the map" for way in ("with", "without")]
+    assert "--occupied is 2" in refusal("compare", path, "--occupied", 2)
+    signature = Signature("SubmSparseConv3dGradV2", ((30000, 1), (3, 3, 3, 1, 1), (30000, 1)), ("float32",), ())
+    m = plan(signature, Assumptions(occupied=0.5)).prepare().args[-1]
+    assert m.num_pairs == pytest.approx(30000 * 14, rel=0.15)  # The cube's faces have fewer.
+
+
 @pytest.mark.parametrize(
     ("row", "reason"),
     [
@@ -88,6 +131,9 @@ def test_generated_inputs_follow_the_shapes_and_the_assumptions():
         (("GraphSoftmax", 9, "-1,8;-1", "FLOAT"), "unknown"),
         (("GraphSoftmax", 9, "0,8;0", "FLOAT"), "empty"),
         (("DynamicScatter", 9, "9,3", "FLOAT"), "do not fit"),
+        (("MultiScaleDeformableAttn", 9, ATTENTION.replace("3,2;3", "5,2;5"), "FLOAT"), "do not fit"),
+        (("SubmSparseConv3dV3", 9, "9,8;3,3,3,16,32;9,4", "FLOAT"), "do not fit"),
+        (("SparseMatmul", 9, f"{10**12},16;3,3,3,16,32;9", "FLOAT"), "memory limit"),
         (("SubmSparseConv3dGrad", 9, "5;5;4,2", "INT32;INT32;FLOAT", "N/A"), "no output shape"),
         (("SubmSparseConv3dGrad", 9, "5;5;4,2", "INT32", "4,27,2"), "fewer data types"),
     ],

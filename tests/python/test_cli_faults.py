@@ -84,6 +84,7 @@ KERNELS = {
 # What a kernel leaves unwritten, in its result as [rows, channels].
 DROPPED = {"all": np.s_[:], "tail": np.s_[:, -1], "last row": np.s_[-1], "tile": np.s_[2:4, 4:8], "core": np.s_[1::4]}
 SMALL = {"float32": 1e-9, "float16": 1e-4, "bfloat16": 1e-9}
+SUMMING = ("soft", "scatter,", "agg", "attention", "conv", "pool")
 TYPES = pytest.mark.parametrize("dtype", SMALL)
 LOWS = pytest.mark.parametrize("low", [0, -1], ids=["positive", "signed"])
 
@@ -138,10 +139,10 @@ def test_the_drift_of_a_long_float32_sum_passes(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
-@pytest.mark.parametrize("name", [name for name in CASES if name.startswith(("soft", "scat", "agg", "conv", "pool"))])
+@pytest.mark.parametrize("name", [name for name in CASES if name.startswith(SUMMING)])
 def test_any_operator_with_small_values(tmp_path, name, dtype):
     case = make(name, dtype=dtype)
-    factors = {"features", "feats", "bias", "residual", "grad_out"} & case.arrays("f").keys()
+    factors = {"features", "feats", "value", "bias", "residual", "grad_out"} & case.arrays("f").keys()
     case = case.given(**{key: case.arguments[key] / 4096 for key in factors if "grad_out" not in factors - {key}})
     arguments = {key: value for key, value in case.arguments.items() if key != "m"} | (case.layer or {})
     words = ["check", case.function.__name__, *saved(tmp_path, **arguments)]

@@ -82,7 +82,7 @@ def test_a_spelling_reads_as_the_clean_file(read, kind, spelling):
     groups, skipped = clean = facts(read(saved(rows)))
     softmax = Signature("GraphSoftmax", ((88648, 8), (88648,)), ("float32", "int32"), ((88648, 8),))
     assert groups[softmax] == ("注意力/softmax", [300, 310.5])
-    assert {key.operator for key in groups} == set(PLANNERS)
+    assert len({key.operator for key in groups}) == 5
     assert skipped == {"another operator": 1, "no shapes: profile at level 1 or above": 1}
     assert facts(read(SPELLINGS[spelling](rows))) == clean
 

@@ -19,11 +19,11 @@ _MAX_LINE = 70
 _COLOURS = ("#E69F00", "#0072B2", "#009E73", "#CC79A7")
 
 
-def check_chart_path(path: Path | None, source: Path | None) -> None:
+def check_chart_path(path: Path | None, *sources: Path | None) -> None:
     """Refuses before the timing, not after it."""
     if path is None:
         return
-    check_output_path(path, [source] if source else [])
+    check_output_path(path, filter(None, sources))
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise BadInput(f"--plot is {path}, but must end in .png, .svg or .pdf")
 

@@ -3,7 +3,6 @@
 import itertools
 import math
 import operator
-from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Annotated, Any
 
@@ -23,15 +22,6 @@ def _infer_taps(call: Call, dump: Array) -> None:
     if call.op == "subm_conv_grad_im2col" and "grad_out" in call.sources:
         taps = dump.size // max(call.arguments["grad_out"].size, 1)
         call.arguments.setdefault("kernel_size", [max(taps, 1)])
-
-
-def _find_result(call: Call, results: Mapping[str, Array], name: str) -> Array:
-    if name in results:
-        return results[name]
-    # Whether this result stands alone depends on the reduction, so both of its names always work.
-    if call.op == "reduce_groups" and name in ("out", "voxel_feats"):
-        return next(iter(results.values()))
-    raise BadInput(f"{call.op} has no result '{name}'. With these arguments it gives {', '.join(results)}")
 
 
 def _shaped_like(name: str, dump: Array, shape: Shape) -> Array:
@@ -102,11 +92,12 @@ def check(
 
     reports: list[dict[str, Any]] = []
     for name, dump in dumps.items():
-        ours = _find_result(call, results, name)
+        position = call.position(name, results)
+        ours = list(results.values())[position]
         dump = _shaped_like(name, dump, ours.shape)
         if name == "compare_mask":
             dump, ours = _defined_bits(call, dump), _defined_bits(call, ours)
-        tolerance = choose_tolerance(call, name, ours, rtol, atol)
+        tolerance = choose_tolerance(call, position, ours, rtol, atol)
         difference = measure(dump, ours, tolerance)
         share = difference.mismatches / max(difference.elements, 1)
         reports.append(

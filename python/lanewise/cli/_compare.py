@@ -17,6 +17,7 @@ from ._charts import Plot, check_chart_path, draw_times
 from ._common import BadInput, Isa, Json, Threads, configure, plain, print_json, print_table
 from ._generated import PLANNERS, Assumptions, plan
 from ._profile import Group, Signature, Skip, read_profile
+from ._slices import find_slices
 from ._timing import DEFAULT_SECONDS, Seconds, figure, median_us, progress
 
 _METHOD = (
@@ -111,10 +112,13 @@ def _print(title: str, rows: list[Row], skipped: Counter[str], notes: list[str])
 
 
 def compare(
-    profile: Annotated[Path, typer.Argument(metavar="PROFILE.csv", help="op_summary_*.csv or kernel_details.csv.")],
+    profile: Annotated[
+        Path,
+        typer.Argument(metavar="PROFILE", help="op_summary_*.csv, any slice of it, kernel_details.csv, or a folder."),
+    ],
     plot: Plot = None,
     in_view: Annotated[
-        float, typer.Option(help="DeformableAggregation: the share of samples in view, from 0 to 1.")
+        float, typer.Option(help="Aggregation: the share of samples in view, from 0 to 1.")
     ] = Assumptions.in_view,
     nodes: Annotated[
         int | None,
@@ -124,7 +128,10 @@ def compare(
             help=f"GraphSoftmax: the node count. Default: one for every {Assumptions.edges_per_node} edges.",
         ),
     ] = None,
-    reduce: Annotated[Reduce, typer.Option(help="DynamicScatter: the reduction.")] = Reduce.max,
+    reduce: Annotated[Reduce, typer.Option(help="Scatter: the reduction.")] = Reduce.max,
+    occupied: Annotated[
+        float, typer.Option(help="Submanifold layers: the share of a voxel's neighbours that exist, from 0 to 1.")
+    ] = Assumptions.occupied,
     max_memory: Annotated[int, typer.Option(min=1, metavar="MIB", help="Skip a shape that needs more.")] = 2048,
     top: Annotated[int, typer.Option(min=1, help="Time this many shapes: those with the most NPU time.")] = 20,
     decimal: Annotated[
@@ -137,10 +144,11 @@ def compare(
 ) -> None:
     """Time the shapes of an NPU profile on this CPU, and print both times."""
     configure(threads, isa)
-    if not 0 <= in_view <= 1:
-        raise BadInput(f"--in-view is {in_view}, but must be a share from 0 to 1")
-    check_chart_path(plot, profile)
-    assumptions = Assumptions(in_view=in_view, nodes=nodes, reduce=reduce.value)
+    for option, share in (("--in-view", in_view), ("--occupied", occupied)):
+        if not 0 <= share <= 1:
+            raise BadInput(f"{option} is {share}, but must be a share from 0 to 1")
+    assumptions = Assumptions(in_view=in_view, nodes=nodes, reduce=reduce.value, occupied=occupied)
+    check_chart_path(plot, *find_slices(profile).values())
     found = read_profile(profile, PLANNERS, {Decimal.point: ".", Decimal.comma: ",", None: None}[decimal])
 
     rows: list[Row] = []
@@ -163,6 +171,7 @@ def compare(
         print_json(
             {
                 "profile": profile,
+                "files": found.files,
                 "isa": cpu["isa"],
                 "threads": cpu["threads"],
                 "assumptions": asdict(assumptions),

@@ -3,6 +3,7 @@
 import csv
 import gc
 import io
+import itertools
 import math
 import re
 import sys
@@ -19,6 +20,7 @@ import chardet
 from .._arrays import Shape
 from ._cells import bare, decimal_mark, parse_duration
 from ._common import BadInput
+from ._slices import find_slices
 
 _BRING = "Bring op_summary_*.csv from msprof, or kernel_details.csv from torch_npu at profiler level 1 or above"
 # Each column's name in msprof, then in torch_npu.
@@ -65,6 +67,7 @@ class Profile:
     groups: dict[Signature, Group] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)  # rows, by reason
     notes: list[str] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
 
 
 class Skip(Exception):
@@ -72,7 +75,26 @@ class Skip(Exception):
 
 
 def read_profile(path: Path, operators: Collection[str], decimal: str | None = None) -> Profile:
-    """Groups the rows of `operators`. `decimal` is "." or ",", or None to take it from the file."""
+    """Groups the rows of `operators` in all slices. `decimal` is "." or ",", or None to take it from each file."""
+    slices = find_slices(path)
+    if not slices:
+        raise BadInput(f"{path}: this folder holds no profile. {_BRING}")
+    profile = Profile(files=list(slices.values()))
+    if len(slices) > 1:
+        profile.notes.append(f"{len(slices)} slices were read: {', '.join(file.name for file in profile.files)}.")
+    if missing := max(slices) + 1 - len(slices):
+        first = next(number for number in itertools.count() if number not in slices)
+        more = f" and {missing - 1} more were" if missing > 1 else " was"
+        profile.notes.append(f"Slice {first}{more} not found, so the figures are of a part of the profile.")
+    for file in profile.files:
+        _add_file(profile, file, operators, decimal)
+    if not profile.groups and not profile.skipped:
+        raise BadInput(f"{path}: it has a header but no rows")
+    profile.notes = list(dict.fromkeys(profile.notes))
+    return profile
+
+
+def _add_file(profile: Profile, path: Path, operators: Collection[str], decimal: str | None) -> None:
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -92,7 +114,7 @@ def read_profile(path: Path, operators: Collection[str], decimal: str | None = N
     collecting = gc.isenabled()
     gc.disable()
     try:
-        profile = _read(io.StringIO(data.decode(encoding, "replace"), newline="").readlines(), operators, decimal)
+        _add_lines(profile, io.StringIO(data.decode(encoding, "replace"), newline="").readlines(), operators, decimal)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
     finally:
@@ -100,7 +122,6 @@ def read_profile(path: Path, operators: Collection[str], decimal: str | None = N
             gc.enable()
     if encoding in _CODE_PAGES:
         profile.notes.append(f"The file was read as {encoding}. If a name looks wrong, save the file as UTF-8.")
-    return profile
 
 
 @lru_cache(maxsize=4096)
@@ -167,7 +188,7 @@ def _rows(lines: list[str], start: int, delimiter: str, width: int) -> Iterator[
         raise BadInput(f"line {line} is not CSV: {error}") from None
 
 
-def _read(lines: list[str], operators: Collection[str], decimal: str | None) -> Profile:
+def _add_lines(profile: Profile, lines: list[str], operators: Collection[str], decimal: str | None) -> None:
     index, delimiter, header = _find_header(lines[:_TITLE_LINES])
     columns = _find_columns(header)
     width, needed = len(header), max(columns.values()) + 1
@@ -175,7 +196,6 @@ def _read(lines: list[str], operators: Collection[str], decimal: str | None) -> 
     name_at, outputs_at = columns.get("name", type_at), columns.get("outputs")
     ours = {_fold(name): name for name in operators}
 
-    profile = Profile()
     first_lines: dict[str, int] = {}  # of each distinct duration; other operators' show the decimal mark too
     alike: dict[tuple[str, str, str, str], tuple[str, list[str]]] = {}
     for line, row, is_last in _rows(lines, index + 1, delimiter, width):
@@ -206,8 +226,6 @@ def _read(lines: list[str], operators: Collection[str], decimal: str | None) -> 
             first_lines.setdefault(row[duration_at], line)
             key = ours[kind], row[inputs_at], row[dtypes_at], "" if outputs_at is None else row[outputs_at]
             alike.setdefault(key, (row[name_at], []))[1].append(row[duration_at])
-    if not alike and not profile.skipped:
-        raise BadInput("it has a header but no rows")
 
     decimal = decimal or decimal_mark(first_lines, delimiter, profile.notes)
     for (operator, inputs, dtypes, outputs), (name, cells) in alike.items():
@@ -227,7 +245,6 @@ def _read(lines: list[str], operators: Collection[str], decimal: str | None) -> 
                 profile.skipped["the duration is not a positive number"] += 1
         if durations:
             profile.groups.setdefault(signature, Group(name.strip())).durations_us.extend(durations)
-    return profile
 
 
 def _shapes(cell: str) -> tuple[Shape, ...]:
