@@ -47,3 +47,9 @@ def test_scatter_and_the_gradients_of_a_convolution(count):
     m = lw.conv_map(sites, [count], 1, subm=True)
     for gradient in lw.sparse_conv_backward(rows, np.ones((count, 1), "f"), np.ones((8, 1, 1), "f"), m)[1:]:
         assert_sum(gradient, TERMS, count)
+
+
+@pytest.mark.parametrize("channels", [513, 2**16])
+def test_a_deep_convolution(channels):
+    m, weight = lw.conv_map([[0, 0]], [1], 1, subm=True), np.tile(TERMS[:, None, None], channels)
+    assert_sum(lw.sparse_conv(np.ones((1, channels), "f"), weight, m), TERMS, channels)

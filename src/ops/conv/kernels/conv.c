@@ -9,6 +9,8 @@ enum {
     BATCH_PAIRS = 120,
     /* Far enough for a row to arrive from the last-level cache when tiles are short. */
     LOOKAHEAD_PAIRS = 16,
+    /* A deeper product is summed in pieces, since the rounding of one long run drifts. */
+    PIECE_WORDS = 512,
 };
 
 typedef struct batch {
@@ -34,30 +36,34 @@ LW_NOINLINE void find_rows(batch *restrict rows, const lw_tap_job *job, int64_t 
         rows->sums[p] = job->sums - job->sums_stride;
 }
 
-LW_INLINE void convolve_rows(const batch *all, const float *weights, int64_t depth, int64_t first_column,
+LW_INLINE void convolve_rows(const batch *all, const float *weights, int64_t depth, int64_t words, int64_t first_column,
                              int64_t end_column, int vecs, int64_t first, int rows)
 {
     const tile t = {all->inputs + first, all->sums + first, rows, vecs, true};
-    for (int64_t line = 0; line < depth * 4; line += LW_CACHE_LINE)
+    for (int64_t line = 0; line < words * 4; line += LW_CACHE_LINE)
         FOR_UNROLLED(r, rows)
             __builtin_prefetch(t.left[LOOKAHEAD_PAIRS + r] + line);
     for (int64_t column = first_column; column < end_column; column += vecs * VEC_LANES)
-        multiply_tile(&t, 1, weights + column * depth, depth, column);
+        multiply_tile(&t, 1, weights + column * depth, words, column);
 }
 
-LW_INLINE void convolve_panels(const batch *all, const lw_tap_job *job, int64_t first_column, int64_t end_column,
-                               int vecs)
+LW_INLINE void convolve_panels(const batch *all, const lw_tap_job *job, int64_t word, int64_t first_column,
+                               int64_t end_column, int vecs)
 {
-    const int64_t count = all->count;
-    FOR_EACH_TILE(count, vecs, convolve_rows, all, job->weights, job->depth, first_column, end_column, vecs);
+    const int64_t count = all->count, words = lw_min(PIECE_WORDS, job->depth - word);
+    const float *weights = job->weights + word * vecs * VEC_LANES;
+    FOR_EACH_TILE(count, vecs, convolve_rows, all, weights, job->depth, words, first_column, end_column, vecs);
 }
 
 void KERNEL(convolve)(const lw_tap_job *shared)
 {
-    const lw_tap_job job = *shared;
+    lw_tap_job job = *shared;
     batch rows;
-    for (int64_t first = 0; first < job.count; first += BATCH_PAIRS) {
-        find_rows(&rows, &job, first);
-        FOR_EACH_PANEL_WIDTH(job.sums_stride, convolve_panels, &rows, &job);
+    for (int64_t word = 0; word < job.depth; word += PIECE_WORDS) {
+        job.features = shared->features + word * 4;
+        for (int64_t first = 0; first < job.count; first += BATCH_PAIRS) {
+            find_rows(&rows, &job, first);
+            FOR_EACH_PANEL_WIDTH(job.sums_stride, convolve_panels, &rows, &job, word);
+        }
     }
 }
