@@ -14,6 +14,7 @@ from torch.export.dynamic_shapes import Dim, ShapesCollection
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
 
+from ..torch.compat import exports
 from ..torch.spconv._fusion import apply_epilogue, scale_and_shift
 from ._epilogue import fuse_epilogues
 from ._operators import TRANSLATIONS, registered
@@ -38,12 +39,14 @@ class _FoldedNorms(TorchFunctionMode):
 
 
 @contextmanager
-def _evaluating(model: nn.Module) -> Iterator[None]:
+def _exporting(model: nn.Module) -> Iterator[None]:
     modes = [(module, module.training) for module in model.modules()]
     try:
         model.eval()
+        exports.is_ours = True
         yield
     finally:
+        exports.is_ours = False
         for module, training in modes:
             module.training = training
 
@@ -53,7 +56,7 @@ def _trace(model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], dyna
         # A tensor that is passed twice would be traced as one input, and a view would bring guards on its strides.
         return value.detach().clone(memory_format=torch.contiguous_format) if isinstance(value, Tensor) else value
 
-    with torch.inference_mode(False), torch.no_grad(), _evaluating(model):
+    with torch.inference_mode(False), torch.no_grad(), _exporting(model):
         args, kwargs = tree_map(example, (args, kwargs))
         if dynamic_shapes is None:
             dynamic_shapes = ShapesCollection()

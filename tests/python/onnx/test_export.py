@@ -20,6 +20,7 @@ from torch.onnx._internal._lazy_import import onnxscript_apis
 import lanewise.onnx
 import lanewise.torch as lt
 from lanewise.torch import spconv
+from lanewise.torch.compat._camera import attend
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "python"
 
@@ -120,6 +121,16 @@ def test_graph_attention(path):
     sizes = (10, 30), (500, 4000), (1, 1), (5, 0), (0, 0)
     graphs = [(torch.randn(nodes, 6), torch.randint(max(nodes, 1), (2, edges))) for nodes, edges in sizes]
     assert check(Attention(), path, *graphs)["GraphSoftmax"] == 1
+
+
+class Patched(nn.Module):
+    def forward(self, value, locations):
+        return attend(value, [[2, 3]], locations, locations[..., 0])
+
+
+def test_a_patched_function_keeps_our_operator(path):
+    inputs = torch.randn(1, 6, 2, 4), torch.rand(1, 5, 2, 1, 3, 2)
+    assert check(Patched(), path, inputs, inputs)["DeformableAttention"] == 1
 
 
 class Aggregation(nn.Module):

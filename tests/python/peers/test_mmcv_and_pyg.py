@@ -135,8 +135,8 @@ def test_pytorchs_onnx_exporters_get_plain_operators(monkeypatch):
     monkeypatch.setattr("torch.onnx._internal.onnx_proto_utils._add_onnxscript_fn", lambda model, _opsets: model)
     torch.onnx.export(Attention(), inputs, file, dynamo=False)
     assert b"ScatterElements" in file.getvalue()
-    monkeypatch.setattr(torch.onnx, "is_in_onnx_export", lambda: True)
-    assert "lanewise" not in str(torch.export.export(Attention(), inputs).graph)
+    for strict in False, True:
+        assert "lanewise" not in str(torch.export.export(Attention(), inputs, strict=strict).graph)
 
 
 def graph():

@@ -7,7 +7,7 @@ import functools
 import math
 import sys
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -15,6 +15,11 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from .._bridge import FLOATS, INTEGERS, is_recorded
+
+# PyTorch before 2.7 tells only of an export to ONNX.
+_is_exporting = getattr(torch.compiler, "is_exporting", torch.onnx.is_in_onnx_export)
+# `lanewise.onnx.export` sets this, since its files keep the operators.
+exports = SimpleNamespace(is_ours=False)
 
 
 def _route(ours: Callable[..., Any], original: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -56,8 +61,7 @@ def needs_plain_operators(tensor: Tensor) -> bool:
     """Whether the call is transformed, or recorded for a runtime that does not know our operators."""
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return True
-    # `lanewise.onnx.export` traces before it calls PyTorch's exporter, and so keeps the operators.
-    return torch.onnx.is_in_onnx_export() if torch.compiler.is_compiling() else is_recorded(tensor)
+    return _is_exporting() and not exports.is_ours if torch.compiler.is_compiling() else is_recorded(tensor)
 
 
 def may_hold_nan(values: Tensor) -> bool:
