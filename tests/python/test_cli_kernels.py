@@ -219,6 +219,13 @@ def test_a_right_dump_passes_and_each_fault_shows_in_each_result(tmp_path, name,
         assert not any(result["passed"] for result in results), fault
 
 
+def test_at_a_pixels_centre_the_slope_of_either_side_passes(tmp_path):
+    arguments, dumps = device("MultiScaleDeformableAttnGrad")
+    arguments["sampling_loc"] = np.nextafter(arguments["sampling_loc"], np.float32(-1))
+    words = ["check", "MultiScaleDeformableAttnGrad", *saved(tmp_path, **arguments), *dumped(tmp_path, **dumps)]
+    assert report(*words)["results"][1]["max_abs_error"] > 1
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_run_writes_the_kernels_layouts(tmp_path, name):
     arguments, right = device(name)
