@@ -99,7 +99,7 @@ def SubmSparseConv3dV3(
     """With a key it reads the table of an earlier layer. Without, it builds one, and gives that too."""
     check = Checks("SubmSparseConv3dV3")
     voxels, taps = _operands(check, features, weight)
-    if np.ndim(with_key) or with_key not in (None, 0, 1):
+    if with_key is not None and check.integer("with_key", with_key) > 1:
         raise check.error(f"with_key is {with_key!r}, but must be 0 or 1")
     if with_key or (with_key is None and indices_offset is not None and np.size(indices_offset)):
         if indices_offset is None:
