@@ -123,6 +123,7 @@ def test_bev_pooling():
     )
     assert_same_function(lambda *both: sdk.bev_pool_v3(*both, *ranks, shape), weighted, *inputs)
     refused(r"ranks_feat\[0\] is 12", sdk.bev_pool_v3, *inputs, ranks[0], ranks[1] * 0 + 12, cells, shape)
+    refused(r"ranks_bev\[0\] is 48", sdk.bev_pool_v2, *inputs, *ranks[:2], cells * 0 + 48, shape, ints([0]), ints([30]))
     refused("ranks_depth is None", sdk.bev_pool_v3, *inputs, None, *ranks[1:], shape)
 
     def pillars(features):
@@ -186,6 +187,7 @@ def test_dynamic_scatter_drops_what_a_code_cannot_hold(reduce):
         torch.randn(6, 9),
     )
     assert_close(sdk.dynamic_scatter(torch.ones(6, 1), coors, reduce)[1], coors[[1, 0]])
+    refused("coors is torch.float32", sdk.dynamic_scatter, torch.ones(6, 1), coors.float(), reduce)
     refused("feats has shape", sdk.dynamic_scatter, torch.ones(5, 1), coors, reduce)
 
 

@@ -57,14 +57,14 @@ class _OnCpu(TorchFunctionMode):
 
 
 # Before PyTorch 2.6, importing the compiler checks for this base, and every optimizer imports the compiler.
-class _Event(getattr(torch.cuda.streams, "_EventBase", object)):  # type: ignore[misc]
+class Event(getattr(torch.cuda.streams, "_EventBase", object)):  # type: ignore[misc]
     def __init__(self, *_args: object, **_kwargs: object) -> None:
         self.seconds = 0.0
 
     def record(self, stream: object = None) -> None:
         self.seconds = time.perf_counter()
 
-    def elapsed_time(self, end_event: "_Event") -> float:
+    def elapsed_time(self, end_event: "Event") -> float:
         return (end_event.seconds - self.seconds) * 1000
 
     def query(self) -> bool:
@@ -179,7 +179,7 @@ def enable() -> None:
         wrap(owner, name, lambda _original, self, *_args, **_kwargs: self)
     wrap(torch, "set_default_tensor_type", lambda original, t: original(t.cpu if isinstance(t, _Type) else t))
 
-    vars(torch.cuda).update(_TYPES, Event=_Event, _exchange_device=_giving(-1), _maybe_exchange_device=_giving(-1))
+    vars(torch.cuda).update(_TYPES, Event=Event, _exchange_device=_giving(-1), _maybe_exchange_device=_giving(-1))
     for name, stand_in in FUNCTIONS.items():
         wrap(torch.cuda, name, functools.partial(_for_programs, stand_in))
     if distributed.is_available():

@@ -30,9 +30,24 @@ def _aggregation_gradients(*arguments: Tensor) -> tuple[Tensor, ...]:
     return arguments[6:]
 
 
+def _check_ranks(
+    depth: Tensor | None, feat: Tensor, ranks_depth: Any, ranks_feat: Any, ranks_bev: Tensor, cells: int
+) -> None:
+    check_shape("ranks_bev", ranks_bev, "points")
+    check_indices("ranks_bev", ranks_bev, cells)
+    if depth is None:
+        return
+    for name, ranks, rows in ("ranks_depth", ranks_depth, depth.shape), ("ranks_feat", ranks_feat, feat.shape[:-1]):
+        if ranks is None:
+            raise ValueError(f"{name} is None, but depth is given")
+        check_shape(name, ranks, len(ranks_bev))
+        check_indices(name, ranks, rows.numel())
+
+
 def _pool_v2(depth: Tensor, feat: Tensor, *rest: Any) -> Tensor:
     """The ranks and the intervals, then the grid."""
     out = feat.new_empty(*rest[5:], feat.shape[-1])
+    _check_ranks(depth, feat, *rest[:3], out.shape[:-1].numel())
     _camera.bev_pool_v2(depth, feat, out, *rest[:5])
     return out
 
@@ -44,20 +59,10 @@ def _pool_v2_gradients(grad: Tensor, depth: Tensor, feat: Tensor, *rest: Any) ->
 
 
 def _edges(depth: Tensor | None, feat: Tensor, ranks_depth: Any, ranks_feat: Any, ranks_bev: Tensor, cells: int) -> Any:
-    """The arguments of `gather_sum`. With no depth, each row of `feat` is one point's."""
-    check_shape("ranks_bev", ranks_bev, "points")
-    check_indices("ranks_bev", ranks_bev, cells)
-    points = len(ranks_bev)
+    """The arguments of `gather_sum`. With no depth, the first rows of `feat` are the points'."""
+    _check_ranks(depth, feat, ranks_depth, ranks_feat, ranks_bev, cells)
     if depth is None:
-        return rows_of("feat", feat, points, feat.shape[1]), torch.arange(points), ranks_bev, None
-    for name, ranks, count in (
-        ("ranks_depth", ranks_depth, depth.numel()),
-        ("ranks_feat", ranks_feat, feat.shape[:-1].numel()),
-    ):
-        if ranks is None:
-            raise ValueError(f"{name} is None, but depth is given")
-        check_shape(name, ranks, points)
-        check_indices(name, ranks, count)
+        return rows_of("feat", feat, len(ranks_bev), feat.shape[1]), torch.arange(len(ranks_bev)), ranks_bev, None
     return feat.detach().flatten(0, -2), ranks_feat, ranks_bev, depth.detach().flatten()[ranks_depth]
 
 
@@ -75,7 +80,8 @@ def _pool_v3_gradients(
     grad = grad.flatten(0, -2)
     edges = _edges(depth, feat, ranks_depth, ranks_feat, ranks_bev, len(grad))
     if depth is None:
-        return None, grad[ranks_bev]
+        rows = grad[ranks_bev].flatten()
+        return None, pad(rows, (0, feat.numel() - len(rows))).view_as(feat)
     to_feat, to_depth = torch.ops.lanewise.gather_sum_backward(grad, *edges, None, [True, True])
     return depth.new_zeros(depth.numel()).index_add_(0, ranks_depth, to_depth).view_as(depth), to_feat.view_as(feat)
 

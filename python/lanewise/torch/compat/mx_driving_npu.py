@@ -24,7 +24,7 @@ def _to_npu(tensor: Tensor, *_args: object, **_kwargs: object) -> Tensor:
 
 
 def _nothing(*_args: object, **_kwargs: object) -> None:
-    """For a setting or a wait that only an NPU has."""
+    """For a setting or a cache that only an NPU has."""
 
 
 def _without_autocast(original: Any, self: Any, device_type: str, *args: Any, **kwargs: Any) -> None:
@@ -76,7 +76,9 @@ _AMP = {
 }
 _NPU = {
     **cuda.FUNCTIONS,
-    **dict.fromkeys(["empty_cache", "manual_seed", "manual_seed_all", "set_compile_mode"], _nothing),
+    **dict.fromkeys(["empty_cache", "set_compile_mode"], _nothing),
+    **dict.fromkeys(["manual_seed", "manual_seed_all"], torch.manual_seed),
+    "Event": cuda.Event,
     "is_available": lambda: False,
     # The SDK chooses its kernels by this name, and its tests skip any other chip.
     "get_device_name": lambda *_device: "Ascend910B (lanewise)",

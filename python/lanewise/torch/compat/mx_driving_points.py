@@ -18,18 +18,20 @@ def _cloud(name: str, transposed: Tensor) -> Tensor:
     return points
 
 
-def _indices(*shape: int) -> Tensor:
-    return torch.empty(shape, dtype=torch.int32)
+def _samples(batch: int, num_points: int) -> Tensor:
+    if num_points < 0:
+        raise ValueError(f"num_points is {num_points}, but must be at least 0")
+    return torch.empty(batch, num_points, dtype=torch.int32)
 
 
 def _farthest(point_xyz: Tensor, nearest: Tensor, count: int) -> Tensor:
-    points, idx = _cloud("point_xyz", point_xyz), _indices(len(point_xyz), count)
+    points, idx = _cloud("point_xyz", point_xyz), _samples(len(point_xyz), count)
     _pointnet.batch_farthest(len(points), points.shape[1], count, points, nearest, idx)
     return idx
 
 
 def _farthest_by_distances(points_dist: Tensor, nearest: Tensor, count: int) -> Tensor:
-    (batch, size), idx = nearest.shape, _indices(len(nearest), count)
+    (batch, size), idx = nearest.shape, _samples(len(nearest), count)
     check_shape("points_dist", points_dist, batch, size, size)
     _pointnet.farthest_by_distances(batch, size, count, points_dist, nearest, idx)
     return idx
@@ -40,7 +42,7 @@ def _knn(xyz: Tensor, center_xyz: Tensor, k: int, is_from_knn: bool) -> tuple[Te
     points = _cloud("xyz" if is_from_knn else "source", xyz)
     check_shape("center_xyz" if is_from_knn else "target", center_xyz, len(points), "queries", 3)
     batch, queries, _ = center_xyz.shape
-    squares, idx = center_xyz.new_empty(batch, queries, k), _indices(batch, queries, k)
+    squares, idx = center_xyz.new_empty(batch, queries, k), torch.empty(batch, queries, k, dtype=torch.int32)
     _pointnet.batch_knn(batch, points.shape[1], queries, k, center_xyz, points, squares, idx)
     return squares, idx
 

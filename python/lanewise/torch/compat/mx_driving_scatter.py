@@ -43,6 +43,8 @@ def _layout(src: Tensor, index: Tensor, out: Tensor | None, dim: int, size: Any)
         size = out.shape[dim]
     elif size is None:
         size = max(int(index.max()) + 1, 0) if index.numel() else 0
+    elif size < 0:
+        raise ValueError(f"dim_size is {size}, but must be at least 0")
     shape = torch.Size([*src.shape[:dim], int(size), *src.shape[dim + 1 :]])
     return _targets(index, dim, int(size)), index.dim(), shape
 
@@ -77,7 +79,7 @@ def _add_gradient(grad: Tensor, index: Tensor, dim: int) -> Tensor:
 
 def _max(updates: Tensor, indices: Tensor, out: Tensor | None) -> tuple[Tensor, Tensor]:
     """-inf becomes 0. The arg is the last row that equals the result, or the number of rows."""
-    if indices.shape[1:].numel() != 1:
+    if indices.shape[:1] != (len(updates),) or indices.numel() != len(updates):
         raise ValueError(f"indices has shape {list(indices.shape)}, but must have one value for each row of updates")
     targets, _, shape = _layout(updates, indices, out, 0, None)
     best, arg = scatter(_as_rows(updates, 1).flip(0), targets.flip(0), "max", size=shape[0], return_arg=True)

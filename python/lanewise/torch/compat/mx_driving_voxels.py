@@ -24,13 +24,22 @@ def _in_layout(zyx: Tensor, layout: str) -> Tensor:
     return zyx.flip(1) if layout == "XYZ" else zyx
 
 
+def _integers(cells: Tensor) -> Tensor:
+    """Viewed as floats, cells are subnormal or NaN. A real float is a mistake, and would be dropped without a word."""
+    if not cells.is_floating_point():
+        return cells
+    if cells.dtype != torch.float32 or (cells.abs() >= torch.finfo(torch.float32).tiny).any():
+        raise TypeError(f"coors is {cells.dtype}, but must hold integers")
+    return cells.view(torch.int32)
+
+
 def _encode(points: Tensor, voxel_size: Sequence[float], coors_range: Sequence[float], layout: str) -> Tensor:
-    """With no voxel size, the points are (x, y, z) cells already, perhaps viewed as floats."""
+    """With no voxel size, the points are (x, y, z) cells already."""
     if len(voxel_size):
         cells = dynamic_voxelize(points.float(), voxel_size, coors_range)
     else:
         check_shape("coors", points, "points", 3)
-        cells = (points.view(torch.int32) if points.dtype == torch.float32 else points).flip(1)
+        cells = _integers(points).flip(1)
     cells, grid = _in_layout(cells, layout), _GRIDS[layout]
     codes = (cells[:, 0] * grid[1] + cells[:, 1]) * grid[2] + cells[:, 2]
     return codes.int().view(torch.float32).where(((cells >= 0) & (cells < torch.tensor(grid))).all(1), -1)
