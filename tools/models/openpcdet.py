@@ -56,7 +56,7 @@ def build(checkout: Path, name: str, data: Path) -> Case:
         part.get("POST_PROCESSING", {})["SCORE_THRESH"] = 0.0
     dataset = DatasetTemplate(cfg.DATA_CONFIG, cfg.CLASS_NAMES, training=False)
     model, points = build_network(cfg.MODEL, len(cfg.CLASS_NAMES), dataset).cuda(), _scan(cfg.DATA_CONFIG, data)
-    np.random.seed(0)  # noqa: NPY002
+    np.random.seed(0)
 
     def run() -> Any:
         batch = dataset.collate_batch([dataset.prepare_data({"points": points})])
