@@ -6,7 +6,9 @@ each other, and counts say how many each has. Indices are local to their cloud, 
 
 import math
 
+import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -87,16 +89,15 @@ def voxel_query(
     check_shape("new_coords", new_coords, len(idx), 4)
     check_indices("new_coords[:, 0]", new_coords[:, 0], len(grid))
     found, limit = torch.full_like(idx, -1), torch.tensor(radius, dtype=torch.float32).square()
+    # A margin of one empty window serves every query beyond the grid. NumPy copies windows faster than PyTorch.
+    sides = [2 * half + 1 for half in reach]
+    padded = np.pad(grid.numpy(), [(side, side) for side in (0, *sides)], constant_values=-1)
+    windows = sliding_window_view(padded, (1, *sides))
+    corners = (new_coords.numpy() + np.array([-1, *reach]) + 1).clip(0, np.array(windows.shape[:4]) - 1)
     for first in range(0, len(idx), _QUERIES_AT_ONCE):
-        sites = new_coords[first : first + _QUERIES_AT_ONCE].long()
-        cells, inside = sites[:, :1], torch.tensor([[True]])
-        for middle, half, size in zip(sites.T[1:], reach, grid.shape[1:], strict=True):
-            at = middle[:, None, None] + torch.arange(-half, half + 1)
-            cells = (cells[..., None] * size + at.clamp(0, size - 1)).flatten(1)
-            inside = (inside[..., None] & (at >= 0) & (at < size)).flatten(1)
-        window = grid.take(cells)
-        queries, places = (inside & (window >= 0)).nonzero().T
-        rows, queries = window[queries, places], queries + first
+        cells = windows[tuple(corners[first : first + _QUERIES_AT_ONCE].T)].ravel()
+        used = np.flatnonzero(cells >= 0)
+        rows, queries = torch.from_numpy(cells[used]), torch.from_numpy(used // math.prod(sides) + first)
         check_indices("point_indices", rows, len(xyz))
         dx, dy, dz = (xyz[rows] - new_xyz[queries]).square().T
         near = ~(dx + dy + dz > limit)
