@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from .case import Case
 
@@ -20,7 +21,7 @@ MODELS = {
     "Voxel-R-CNN": "kitti_models/voxel_rcnn_car",
     "Part-A2": "kitti_models/PartA2",
     "PointRCNN": "kitti_models/pointrcnn",
-    "PillarNet": "kitti_models/pillarnet",
+    "PillarNet": "nuscenes_models/cbgs_pillar0075_res2d_centerpoint",
     "TransFusion-L": "nuscenes_models/transfusion_lidar",
     "DSVT": "waymo_models/dsvt_pillar",
 }
@@ -69,4 +70,10 @@ def build(checkout: Path, name: str, data: Path) -> Case:
         (found,) = run()
         return found["pred_boxes"], found["pred_scores"], found["pred_labels"]
 
+    if "ROI_HEAD" in cfg.MODEL:
+        # Under batch norm's initial statistics all scores tie, and the proposals fall where there are no points.
+        for each in model.modules():
+            if isinstance(each, nn.modules.batchnorm._BatchNorm):
+                each.momentum = 1
+        torch.no_grad()(run)()
     return Case(model, predict, lambda: run()["loss"])
