@@ -76,7 +76,7 @@ def build(checkout: Path, name: str, data: Path) -> Case:
     }[dataset.type]
     box_type, box_mode = get_box_type(dataset.get("box_type_3d", "LiDAR"))
     info = {"lidar_points": {"lidar_path": str(scan)}, "timestamp": 0, "box_type_3d": box_type, "box_mode_3d": box_mode}
-    np.random.seed(0)  # noqa: NPY002
+    np.random.seed(0)
     item = Compose([each for each in dataset.pipeline if each.type not in _LABELLING])(info)
     segments = hasattr(model, "decode_head")
 

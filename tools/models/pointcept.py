@@ -25,7 +25,7 @@ def build(checkout: Path, name: str, data: Path) -> Case:
 
     points = np.fromfile(data / "nuscenes-lidar-top.pcd.bin", np.float32).reshape(-1, 5)
     by_height = (points[:, 2] * 2).astype(np.int64) % config.data.num_classes
-    np.random.seed(0)  # noqa: NPY002
+    np.random.seed(0)
     item = Compose(config.data.val.transform)(
         {"coord": points[:, :3], "strength": points[:, 3:4] / 255, "segment": by_height}
     )
