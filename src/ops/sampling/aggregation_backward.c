@@ -71,7 +71,8 @@ static void differentiate_run(void *shared, const lw_samples *run)
     const lw_views *views = &state->plan->views;
     for (int64_t i = 0; i < run->count; i++) {
         float grad_xy[2];
-        views->sampler.kernels->sample_gradient(state->grad_weights, grad_xy, state->grad, run, i, views->grouping);
+        views->sampler.kernels->sample_gradients(state->grad_weights, grad_xy, state->grad, run, i, i + 1,
+                                                 views->grouping);
         if (args->grad_weights)
             lw_store_floats(&views->sampler, args->grad_weights, args->weights_dtype, run->index[i] * args->groups,
                             state->grad_weights, args->groups);

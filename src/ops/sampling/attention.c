@@ -1,10 +1,11 @@
-/* A row here is one head of one query. Each samples that head's channels alone, so in the backward pass one task has a
- * head of a batch item to itself, and adds to its gradient in order with no atomics. */
+/* A row here is one head of one query, and samples that head's channels alone. So a task takes one head of a batch
+ * item, whose pixels then stay in the cache. In the backward pass it has that head to itself, and adds to its gradient
+ * in order with no atomics. */
 #include "lanewise/attention.h"
 
 #include "ops/sampling/sampler.h"
 
-enum { TILE_ROWS = 64 };
+enum { TILE_ROWS = 64, LOOKAHEAD_ROWS = 4, LOOKAHEAD_PIXELS = 16 };
 
 /* In the backward pass, `args.out` is its gradient. */
 typedef struct attention_plan {
@@ -12,8 +13,11 @@ typedef struct attention_plan {
     void *grad_value, *grad_locations, *grad_weights;
     lw_sampler sampler;
     int64_t rows, row_samples;
-    lw_scratch sums;         /* a row's; in the backward pass its gradient as fp32 */
-    lw_scratch pixel_sums;   /* [2, 1 + pixels, channels]: the current piece, and the earlier ones */
+    int64_t parts;         /* of each head's queries, which are a task each */
+    bool packs;            /* the head's pixels first: strewn among the other heads', they use few of a cache's sets */
+    lw_scratch packed;     /* [pixels, channels] */
+    lw_scratch sums;       /* a row's; in the backward pass its gradient as fp32 */
+    lw_scratch pixel_sums; /* [2, 1 + pixels, channels]: the current piece, and the earlier ones */
     lw_scratch pixel_visits; /* [1 + pixels] */
 } attention_plan;
 
@@ -34,22 +38,26 @@ static lw_status plan_attention(lw_call *call, attention_plan *plan, bool backwa
                           LW_MAX_ROWS));
 
     lw_set_workspace(call, args->workspace, args->workspace_bytes);
-    const int64_t tiles = backward ? args->batch_size * args->heads : lw_ceil_div(plan->rows, TILE_ROWS);
-    const int32_t slots =
-        lw_slots(call, tiles, lw_mul(lw_mul(plan->rows, plan->row_samples), 16 * (args->channels + 4)));
+    const int64_t heads = args->batch_size * args->heads, head_samples = args->queries * plan->row_samples;
+    const int32_t slots = lw_slots(call, backward ? heads : lw_ceil_div(plan->rows, TILE_ROWS),
+                                   lw_mul(lw_mul(heads, head_samples), 16 * (args->channels + 4)));
+    plan->parts = backward ? 1 : lw_ceil_div(2 * slots - 1, lw_max(heads, 1));
+    plan->packs = args->heads > 1 && args->pixels <= head_samples / plan->parts;
     plan->sampler = (lw_sampler){args->pixels,
                                  args->channels,
                                  args->levels,
                                  {args->spatial_shapes, args->index_type},
                                  {args->level_start_index, args->index_type},
-                                 args->heads * args->channels,
+                                 (plan->packs ? 1 : args->heads) * args->channels,
                                  args->dtype,
                                  args->location_dtype,
                                  args->weights_dtype,
                                  .slots = slots};
     LW_TRY(lw_plan_sampler(call, &plan->sampler));
     plan->sums = lw_take_scratch(call, slots, lw_sums_room(args->channels));
-    const int64_t pixels = plan->grad_value && tiles && args->channels ? 1 + args->pixels : 0;
+    plan->packed =
+        lw_take_scratch(call, slots, lw_min(args->pixels, head_samples) * args->channels * lw_dtype_bytes(args->dtype));
+    const int64_t pixels = plan->grad_value && heads && args->channels ? 1 + args->pixels : 0;
     plan->pixel_sums = lw_take_scratch(call, slots, pixels * lw_sums_room(args->channels));
     plan->pixel_visits = lw_take_scratch(call, slots, pixels * (int64_t)sizeof(int32_t));
     return LW_OK;
@@ -81,17 +89,49 @@ static lw_status check_attention(const lw_call *call, const attention_plan *plan
     return lw_start_sampler(call, &plan->sampler, "spatial_shapes", "level_start_index", 0);
 }
 
-/* Hands over the samples of every `step`-th row from `row` to `end`. A run goes on from one row into the next. */
-static void walk_rows(const attention_plan *plan, int64_t row, int64_t step, int64_t end, int32_t slot,
-                      lw_samples_fn *take, void *state)
+/* A head's rows lie too far apart for the hardware to foresee. */
+static void prefetch_row(const void *array, int64_t row, int64_t step, int64_t bytes)
+{
+    for (int64_t line = 0; line < lw_min(bytes, 8 * LW_CACHE_LINE); line += LW_CACHE_LINE)
+        lw_prefetch(array, (uint64_t)row * (uint64_t)step + (uint64_t)line);
+}
+
+/* Pixel 0 of one head, counted across the batch. */
+static const void *head_pixels(const attention_plan *plan, int64_t head, int32_t slot)
 {
     const lw_deformable_attention_args *args = &plan->args;
+    const int64_t bytes = args->channels * lw_dtype_bytes(args->dtype), step = args->heads * bytes;
+    const char *value =
+        lw_at(args->value, (head / args->heads * args->pixels * args->heads + head % args->heads) * args->channels,
+              args->dtype);
+    if (!plan->packs)
+        return value;
+    char *packed = lw_scratch_of(plan->packed, slot);
+    for (int64_t pixel = 0; pixel < args->pixels; pixel++) {
+        prefetch_row(value, pixel + LOOKAHEAD_PIXELS, step, bytes);
+        memcpy(packed + pixel * bytes, value + pixel * step, (size_t)bytes);
+    }
+    return packed;
+}
+
+/* Hands over a task's samples. A run goes on from one row into the next. */
+static void walk_rows(const attention_plan *plan, int64_t tile, int32_t slot, lw_samples_fn *take, void *state)
+{
+    const lw_deformable_attention_args *args = &plan->args;
+    const int64_t head = tile / plan->parts, part = tile % plan->parts;
+    const int64_t weights_bytes = plan->row_samples * lw_dtype_bytes(args->weights_dtype);
+    const int64_t locations_bytes = 2 * plan->row_samples * lw_dtype_bytes(args->location_dtype);
+    const int64_t out_bytes = args->channels * lw_dtype_bytes(args->dtype);
+    const void *value = head_pixels(plan, head, slot);
     lw_samples *run = lw_scratch_of(plan->sampler.runs, slot);
     float locations[2 * LW_SAMPLE_RUN], weights[LW_SAMPLE_RUN];
-    for (run->count = 0; row < end; row += step) {
-        const int64_t batch = row / (args->queries * args->heads);
-        const void *value =
-            lw_at(args->value, (batch * args->pixels * args->heads + row % args->heads) * args->channels, args->dtype);
+    run->count = 0;
+    for (int64_t query = args->queries * part / plan->parts; query < args->queries * (part + 1) / plan->parts;
+         query++) {
+        const int64_t row = (head / args->heads * args->queries + query) * args->heads + head % args->heads;
+        prefetch_row(args->sampling_locations, row + LOOKAHEAD_ROWS * args->heads, locations_bytes, locations_bytes);
+        prefetch_row(args->attention_weights, row + LOOKAHEAD_ROWS * args->heads, weights_bytes, weights_bytes);
+        prefetch_row(args->out, row + LOOKAHEAD_ROWS * args->heads, out_bytes, out_bytes);
         for (int64_t level = 0, index = row * plan->row_samples; level < args->levels; level++) {
             const lw_map map = lw_map_at(&plan->sampler, level);
             for (const int64_t last = index + args->points; index < last;) {
@@ -151,7 +191,7 @@ static void blend_tile(const void *shared, int64_t tile, int32_t slot)
 {
     const attention_plan *plan = shared;
     task t = {plan, .room = lw_scratch_of(plan->sums, slot)};
-    walk_rows(plan, tile * TILE_ROWS, 1, lw_min((tile + 1) * TILE_ROWS, plan->rows), slot, blend_run, &t);
+    walk_rows(plan, tile, slot, blend_run, &t);
 }
 
 static lw_status plan_forward(lw_call *call, const lw_deformable_attention_args *user, attention_plan *plan)
@@ -182,8 +222,8 @@ lw_status lw_deformable_attention(const lw_context *context, const lw_deformable
     attention_plan plan;
     LW_TRY(plan_forward(&call, args, &plan));
     LW_TRY(check_attention(&call, &plan, false));
-    if (plan.row_samples && plan.args.channels)
-        lw_run_tiles(&call, plan.sampler.slots, lw_ceil_div(plan.rows, TILE_ROWS), blend_tile, &plan);
+    if (plan.rows && plan.row_samples && plan.args.channels)
+        lw_run_tiles(&call, plan.sampler.slots, plan.args.batch_size * plan.args.heads * plan.parts, blend_tile, &plan);
     else
         clear(plan.args.out, plan.rows * plan.args.channels, plan.args.dtype);
     return LW_OK;
@@ -192,16 +232,18 @@ lw_status lw_deformable_attention(const lw_context *context, const lw_deformable
 /* A pixel's sum is long where many queries look at it, so each so many visits are set aside as a piece. */
 enum { PIECE_VISITS = LW_MIN_PIECE };
 
-static void count_visits(const task *t, const lw_samples *run, int64_t i)
+static void count_visits(const task *t, const lw_samples *run)
 {
-    const int64_t channels = t->plan->args.channels;
-    for (int k = 0; k < 4; k++) {
-        const int64_t pixel = run->pixels[k][i];
-        if (++t->pixel_visits[pixel] % PIECE_VISITS)
-            continue;
-        float *piece = t->pixel_sums + pixel * channels, *earlier = piece + (1 + t->plan->args.pixels) * channels;
-        lw_end_piece(piece, earlier, t->pixel_visits[pixel] > PIECE_VISITS, channels);
-    }
+    const int64_t channels = t->plan->args.channels, count = run->count;
+    uint32_t *visits = t->pixel_visits;
+    for (int k = 0; k < 4; k++)
+        for (int64_t i = 0; i < count; i++) {
+            const int64_t pixel = run->pixels[k][i];
+            if (++visits[pixel] % PIECE_VISITS)
+                continue;
+            float *piece = t->pixel_sums + pixel * channels, *earlier = piece + (1 + t->plan->args.pixels) * channels;
+            lw_end_piece(piece, earlier, visits[pixel] > PIECE_VISITS, channels);
+        }
 }
 
 static void differentiate_run(void *state, const lw_samples *run)
@@ -214,25 +256,23 @@ static void differentiate_run(void *state, const lw_samples *run)
         s = segment_at(plan, run, s.end);
         const float *grad =
             lw_load_floats(sampler, args->out, args->dtype, s.row * args->channels, args->channels, t->room);
-        float weights[LW_SAMPLE_RUN], locations[LW_SAMPLE_RUN][2];
-        for (int64_t i = s.first; i < s.end; i++) {
-            if (plan->grad_locations || plan->grad_weights)
-                sampler->kernels->sample_gradient(&weights[i], locations[i], grad, run, i,
-                                                  (lw_grouping){1, args->channels});
-            if (run->weights[i] == (uintptr_t)sampler->zeros)
-                weights[i] = locations[i][0] = locations[i][1] = 0;
-            if (plan->grad_value) {
-                sampler->kernels->spread(t->pixel_sums, grad, run, i, args->channels);
-                count_visits(t, run, i);
-            }
-        }
+        float weights[LW_SAMPLE_RUN], locations[2 * LW_SAMPLE_RUN];
+        if (plan->grad_value)
+            sampler->kernels->spread(t->pixel_sums, grad, run, s.first, s.end, args->channels);
+        if (plan->grad_locations || plan->grad_weights)
+            sampler->kernels->sample_gradients(weights, locations, grad, run, s.first, s.end,
+                                               (lw_grouping){1, args->channels});
         const int64_t index = run->index[s.first], count = s.end - s.first;
+        for (int64_t i = 0; i < count; i++)
+            if (run->weights[s.first + i] == (uintptr_t)sampler->zeros)
+                weights[i] = locations[2 * i] = locations[2 * i + 1] = 0;
         if (plan->grad_weights)
-            lw_store_floats(sampler, plan->grad_weights, args->weights_dtype, index, &weights[s.first], count);
+            lw_store_floats(sampler, plan->grad_weights, args->weights_dtype, index, weights, count);
         if (plan->grad_locations)
-            lw_store_floats(sampler, plan->grad_locations, args->location_dtype, 2 * index, locations[s.first],
-                            2 * count);
+            lw_store_floats(sampler, plan->grad_locations, args->location_dtype, 2 * index, locations, 2 * count);
     }
+    if (plan->grad_value)
+        count_visits(t, run);
 }
 
 static void differentiate_head(const void *shared, int64_t tile, int32_t slot)
@@ -240,7 +280,7 @@ static void differentiate_head(const void *shared, int64_t tile, int32_t slot)
     const attention_plan *plan = shared;
     const lw_deformable_attention_args *args = &plan->args;
     const int64_t batch = tile / args->heads, head = tile % args->heads, channels = args->channels;
-    const int64_t pixels = 1 + args->pixels, rows = args->queries * args->heads;
+    const int64_t pixels = 1 + args->pixels;
     task t = {plan, .room = lw_scratch_of(plan->sums, slot)};
     if (plan->grad_value) {
         t.pixel_sums =
@@ -249,7 +289,7 @@ static void differentiate_head(const void *shared, int64_t tile, int32_t slot)
         t.pixel_visits =
             (uint32_t *)memset(lw_scratch_of(plan->pixel_visits, slot), 0, (size_t)pixels * sizeof(uint32_t)) + 1;
     }
-    walk_rows(plan, batch * rows + head, args->heads, (batch + 1) * rows, slot, differentiate_run, &t);
+    walk_rows(plan, tile, slot, differentiate_run, &t);
     for (int64_t pixel = 0; plan->grad_value && pixel < args->pixels; pixel++) {
         float *piece = t.pixel_sums + pixel * channels, *earlier = piece + pixels * channels;
         const bool is_long = t.pixel_visits[pixel] >= PIECE_VISITS;

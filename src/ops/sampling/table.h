@@ -36,12 +36,14 @@ typedef void lw_place_fn(lw_samples *restrict run, uintptr_t pixel_bytes, const 
 /* Adds the weighted samples from `first` to `end` to a row of sums. */
 typedef void lw_blend_fn(float *sums, const lw_samples *run, int64_t first, int64_t end, lw_grouping grouping);
 
-/* With `grad` that row's gradient: those of sample i's weights [groups] and of its location. */
-typedef void lw_sample_gradient_fn(float *grad_weights, float grad_xy[2], const float *grad, const lw_samples *run,
-                                   int64_t i, lw_grouping grouping);
+/* With `grad` that row's gradient: those of the samples' weights [end - first, groups] and locations [end - first, 2].
+ */
+typedef void lw_sample_gradients_fn(float *grad_weights, float *grad_xy, const float *grad, const lw_samples *run,
+                                    int64_t first, int64_t end, lw_grouping grouping);
 
-/* For one group: adds sample i's shares of `grad` to its corners in sums [pixels, channels], which has a row -1. */
-typedef void lw_spread_fn(float *sums, const float *grad, const lw_samples *run, int64_t i, int64_t channels);
+/* For one group: adds the samples' shares of `grad` to their corners in sums [pixels, channels], which has a row -1. */
+typedef void lw_spread_fn(float *sums, const float *grad, const lw_samples *run, int64_t first, int64_t end,
+                          int64_t channels);
 
 /* A pixel was one corner of this sample, with this share. */
 typedef struct lw_visit {
@@ -61,15 +63,15 @@ typedef void lw_pixel_gradient_fn(float *sums, const lw_pixel_job *job, const lw
 
 lw_place_fn LW_VARIANTS(place, LW_F32);
 lw_blend_fn LW_VARIANTS(blend, LW_FLOATS);
-lw_spread_fn LW_VARIANTS(spread_sample, LW_FLOATS);
-lw_sample_gradient_fn LW_VARIANTS(sample_gradient, LW_FLOATS);
+lw_spread_fn LW_VARIANTS(spread_samples, LW_FLOATS);
+lw_sample_gradients_fn LW_VARIANTS(sample_gradients, LW_FLOATS);
 lw_pixel_gradient_fn LW_VARIANTS(pixel_gradient, LW_FLOATS);
 
 typedef struct lw_sampling_kernels {
     lw_place_fn *place;
     lw_blend_fn *blend;
     lw_spread_fn *spread;
-    lw_sample_gradient_fn *sample_gradient;
+    lw_sample_gradients_fn *sample_gradients;
     lw_pixel_gradient_fn *pixel_gradient;
     lw_to_float_fn *to_float;
     lw_from_float_fn *from_float;

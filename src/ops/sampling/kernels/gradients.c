@@ -23,8 +23,8 @@ LW_INLINE float slope(vec a, vec b, vec c, vec d, float share)
     return vec_sum(vec_fma(vec_set(1 - share), vec_sub(b, a), vec_mul(vec_set(share), vec_sub(d, c))));
 }
 
-void KERNEL(sample_gradient)(float *grad_weights, float grad_xy[2], const float *grad, const lw_samples *run, int64_t i,
-                             lw_grouping g)
+LW_INLINE void differentiate(float *restrict grad_weights, float *restrict grad_xy, const float *grad,
+                             const lw_samples *run, int64_t i, lw_grouping g)
 {
     const corners c = corners_of(run, i, g.groups == 1 ? LW_SAMPLE_LOOKAHEAD : 1);
     vec weighted[4] = {vec_zero(), vec_zero(), vec_zero(), vec_zero()};
@@ -45,21 +45,43 @@ void KERNEL(sample_gradient)(float *grad_weights, float grad_xy[2], const float 
     grad_xy[1] = (float)run->height[i] * slope(weighted[0], weighted[2], weighted[1], weighted[3], run->right[i]);
 }
 
-LW_INLINE void spread_span(float *sums, const float *grad, const lw_samples *run, int64_t i, int64_t channels, span s)
+void KERNEL(sample_gradients)(float *grad_weights, float *grad_xy, const float *grad, const lw_samples *run,
+                              int64_t first, int64_t end, lw_grouping g)
 {
-    const int64_t later = lw_min(i + LW_SAMPLE_LOOKAHEAD, run->count - 1);
-    FOR_UNROLLED(k, 4) {
-        float *row = sums + run->pixels[k][i] * channels;
-        const vec factor = vec_set(*(const float *)run->weights[i] * run->shares[k][i]);
-        span_prefetch(sums + run->pixels[k][later] * channels, 0, sizeof(float), s);
-        FOR_EACH_VEC(v, s)
-            span_store_f32(row, s, v, vec_fma(factor, span_load_f32(grad, s, v), span_load_f32(row, s, v)));
+    /* Nearly every model's heads are this long, which is so short that the choice of spans would cost as much. */
+    const lw_grouping usual = {1, 32};
+    for (int64_t i = first; i < end; i++, grad_weights += g.groups, grad_xy += 2) {
+        if (g.groups == usual.groups && g.channels == usual.channels)
+            differentiate(grad_weights, grad_xy, grad, run, i, usual);
+        else
+            differentiate(grad_weights, grad_xy, grad, run, i, g);
     }
 }
 
-void KERNEL(spread_sample)(float *sums, const float *grad, const lw_samples *run, int64_t i, int64_t channels)
+LW_INLINE void spread_span(float *sums, const float *grad, const lw_samples *run, int64_t first, int64_t end,
+                           int64_t channels, span s)
 {
-    FOR_EACH_SPAN(channels, spread_span, sums, grad, run, i, channels);
+    const int64_t last = run->count - 1;
+    vec row_grad[REPEAT_VECS];
+    FOR_EACH_VEC(v, s)
+        row_grad[v] = span_load_f32(grad, s, v);
+    for (int64_t i = first; i < end; i++) {
+        const int64_t later = lw_min(i + LW_SAMPLE_LOOKAHEAD, last);
+        const vec weight = vec_set(*(const float *)run->weights[i]);
+        FOR_UNROLLED(k, 4) {
+            float *row = sums + run->pixels[k][i] * channels;
+            const vec factor = vec_mul(weight, vec_set(run->shares[k][i]));
+            span_prefetch(sums + run->pixels[k][later] * channels, 0, sizeof(float), s);
+            FOR_EACH_VEC(v, s)
+                span_store_f32(row, s, v, vec_fma(factor, row_grad[v], span_load_f32(row, s, v)));
+        }
+    }
+}
+
+void KERNEL(spread_samples)(float *sums, const float *grad, const lw_samples *run, int64_t first, int64_t end,
+                            int64_t channels)
+{
+    FOR_EACH_SPAN(channels, spread_span, sums, grad, run, first, end, channels);
 }
 
 LW_INLINE void visit_span(float *sums, const lw_pixel_job *job, const lw_visit *visits, int64_t count, span s)
