@@ -5,8 +5,10 @@ import dataclasses
 import json
 import os
 import platform
+import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,7 @@ from . import (
     scaling,
     timing,
 )
+from .figures import Figure
 
 ROOT = Path(__file__).resolve().parents[2]
 ROWS = {
@@ -99,6 +102,21 @@ def describe_run(args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def measure(row: str, args: argparse.Namespace) -> Iterable[Figure]:
+    """A row whose peer is mmcv runs in the environment that has it."""
+    python = os.environ["LANEWISE_MMCV_PYTHON"]
+    if row not in ("attention", "boxes") or python == sys.executable:
+        return ROWS[row]()
+    command = [python, "-m", "peers", row, f"--json={args.json}", *["--quick"] * args.quick]
+    if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+        sys.exit(done.stderr)
+    run = json.loads(args.json.read_text())
+    installed.versions["mmcv"] = run["peers"]["mmcv"]
+    return [
+        Figure(**{each.name: record[each.name] for each in dataclasses.fields(Figure)}) for record in run["figures"]
+    ]
+
+
 def main() -> None:
     args = parse_arguments()
     torch.set_num_threads(1)
@@ -111,7 +129,7 @@ def main() -> None:
     for number, row in enumerate(rows, 1):
         print(f"[{number}/{len(rows)}, {time.monotonic() - start:.0f} s] {row}", file=sys.stderr)
         try:
-            for figure in ROWS[row]():
+            for figure in measure(row, args):
                 print("   ", report.line(figure), file=sys.stderr)
                 figures.append(figure)
                 records.append({"row": row, **dataclasses.asdict(figure), "verdict": figure.verdict})

@@ -43,7 +43,7 @@ pyg = _module("PyTorch Geometric", "torch_geometric.utils")
 pyg_lib = _module("pyg-lib", "pyg_lib.ops")
 torch_scatter = _module("torch_scatter", "torch_scatter")
 pykdtree = _module("pykdtree", "pykdtree.kdtree")
-mmcv = _module("mmcv", "mmcv.ops")
+mmcv = _module("mmcv", "mmcv.ops") if sys.executable == os.environ["LANEWISE_MMCV_PYTHON"] else None
 fpsample = _module("fpsample", "fpsample")
 scipy = _module("SciPy", "scipy.spatial")
 if spconv:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 SAMPLE_SECONDS = 2e-3  # shorter calls are repeated, so that the clock and Python count for nothing
 WARM_BELOW_SECONDS = 0.03  # a longer call hardly notices what the side before it left in the caches
+PATIENCE_SECONDS = 40  # past this, a comparison gives up its remaining rounds
 
 
 @dataclass
@@ -64,7 +65,7 @@ def medians(sides: Mapping[str, Side]) -> dict[str, float]:
     shuffler = random.Random(0)
     deadline = time.perf_counter() + effort.seconds
     for done in range(effort.most_rounds):
-        if done >= effort.least_rounds and time.perf_counter() > deadline:
+        if time.perf_counter() > deadline + (0 if done >= effort.least_rounds else PATIENCE_SECONDS):
             break
         for name in shuffler.sample(list(sides), len(sides)):
             calls, warm = plans[name]
