@@ -52,9 +52,10 @@ def with_fallback(ours: Callable[..., Any], original: Callable[..., Any]) -> Cal
 
 def rebind(original: Any, patched: Any, prefix: str = "") -> None:
     """Replaces a function in each module that has bound it under its own name."""
+    key = original.__name__
     for name, module in list(sys.modules.items()):
-        if name.startswith(prefix) and getattr(module, "__dict__", {}).get(original.__name__) is original:
-            vars(module)[original.__name__] = patched
+        if name.startswith(prefix) and getattr(module, "__dict__", {}).get(key) is original:
+            vars(module)[key] = patched
 
 
 def needs_plain_operators(tensor: Tensor) -> bool:

@@ -66,7 +66,8 @@ def _bev_cells(geom_feats: Tensor, lengths: Tensor, starts: Tensor, *shape: int)
 
 def bev_pool(x: Tensor, geom_feats: Tensor, lengths: Tensor, starts: Tensor, *shape: Any) -> Tensor:
     grid = torch.Size(map(int, shape))
-    return gather_sum(x, *_bev_cells(geom_feats, lengths, starts, *grid), num_targets=grid.numel()).unflatten(0, grid)
+    out = gather_sum(x, *_bev_cells(geom_feats, lengths, starts, *grid), num_targets=grid.numel())
+    return torch.unflatten(out, 0, grid)
 
 
 def bev_pool_gradient(grad: Tensor, geom_feats: Tensor, lengths: Tensor, starts: Tensor, *shape: Any) -> Tensor:

@@ -45,7 +45,8 @@ def bfs_cluster(
     check_indices("ball_query_idxs", ball_query_idxs, len(start_len))
     check_indices("start_len's running sums", start_len.cumsum(1), len(ball_query_idxs) + 1)
     labels, neighbours, balls = semantic_label.numpy(), ball_query_idxs.numpy(), start_len.tolist()
-    free, members, sizes = np.ones(len(balls), bool), [], []
+    free, members = np.ones(len(balls), bool), []
+    sizes: list[int] = []
     for seed in filter(free.__getitem__, range(len(balls))):
         cluster, free[seed] = [seed], False
         for row in cluster:

@@ -154,7 +154,7 @@ def _in_mode(original: Any, *args: Any, **kwargs: Any) -> Any:
 def stand_in_for(kind: str) -> None:
     """From now on, such a device means the CPU, in an argument and in a stored tensor."""
     if not _absent:
-        _OnCpu().__enter__()
+        _OnCpu().__enter__()  # type: ignore[no-untyped-call]
         wrap(threading.Thread, "_bootstrap_inner", _in_mode)
         wrap(torch.autograd, "_engine_run_backward", _in_mode)
         wrap(torch, "set_default_device", lambda original, device: original(_on_cpu(device)))

@@ -45,7 +45,7 @@ def _convolve(input: Tensor, offset: Tensor, weight: Tensor, out_size: torch.Siz
     weights = (y_weights[..., None] * x_weights[..., None, :]).flatten()
     samples = gather_sum(pixels, rows, weights=weights, ptr=torch.arange(0, len(rows) + 1, 4))
     columns = samples.view(batch * parts, -1, channels // parts).transpose(1, 2)
-    filters = weight.float().flatten(1).unflatten(0, (groups, -1))
+    filters: Tensor = weight.float().flatten(1).unflatten(0, (groups, -1))
     return (filters @ columns.reshape(batch, groups, -1, out_size.numel())).view(batch, -1, *out_size)
 
 

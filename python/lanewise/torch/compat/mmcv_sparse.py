@@ -29,7 +29,7 @@ def _weight(filters: Tensor, pairs: Tensor, kernel: Tensor) -> Tensor:
     taps = filters.flatten(0, -3)
     if len(taps) < len(pairs):
         raise ValueError(f"filters has {len(taps)} taps, but the map under its indice_key has {len(pairs)}")
-    return taps[: len(pairs)].movedim(-1, 0).unflatten(1, kernel.tolist())
+    return torch.unflatten(taps[: len(pairs)].movedim(-1, 0), 1, kernel.tolist())
 
 
 def _convolve(
