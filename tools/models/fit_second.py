@@ -19,8 +19,8 @@ import lanewise.torch
 SCAN = "000008"
 # KITTI's precision is sampled at 41 recalls, so it can reach 100 only if each difficulty has that many cars.
 COPIES = 50
-# Batch norm's running statistics, at a momentum of 0.01, need these 500 steps more than the weights do.
-EPOCHS = 10
+# Batch norm's running statistics trail the weights by hundreds of steps, so the last epochs hold the weights still.
+MOVING_EPOCHS, EPOCHS = 10, 13
 CONFIG = """\
 _BASE_CONFIG_: cfgs/kitti_models/second.yaml
 DATA_CONFIG:
@@ -84,16 +84,20 @@ def main() -> None:
     args = parser.parse_args()
     out = args.out.resolve()
     kitti, config = out / "kitti", out / "second.yaml"
+    if (out / "ckpt").exists():
+        parser.error(f"{out} holds checkpoints already, and train.py would wait for a newer one forever")
 
     lay_out(kitti, args.data / f"kitti-{SCAN}.bin", args.mmdetection3d / "demo/data/kitti")
     cars = index(kitti, args.openpcdet)
-    config.write_text(CONFIG.format(kitti=kitti, epochs=EPOCHS))
-    for tool in (
-        ["train.py", "--fix_random_seed", "--wo_gpu_stat", "--max_ckpt_save_num=1"],
+    config.write_text(CONFIG.format(kitti=kitti, epochs=MOVING_EPOCHS))
+    train = ["train.py", "--fix_random_seed", "--wo_gpu_stat", "--max_ckpt_save_num=1"]
+    for tool, *options in (
+        train,
+        [*train, f"--epochs={EPOCHS}", "--set", "OPTIMIZATION.LR", "0.0"],
         ["test.py", f"--ckpt={out}/ckpt/checkpoint_epoch_{EPOCHS}.pth"],
     ):
         # A tag that is an absolute path takes the place of the checkout's output folder.
-        command = [*tool, f"--cfg_file={config}", f"--extra_tag={out}", "--workers=2"]
+        command = [tool, f"--cfg_file={config}", f"--extra_tag={out}", "--workers=2", *options]
         subprocess.run([sys.executable, "-m", "lanewise.torch", *command], cwd=args.openpcdet / "tools", check=True)
 
     found = pickle.loads((out / f"eval/epoch_{EPOCHS}/val/default/result.pkl").read_bytes())[0]["boxes_lidar"]
