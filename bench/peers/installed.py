@@ -20,7 +20,8 @@ def _module(label: str, name: str) -> Any:
         print(f"{label} is missing: {error}", file=sys.stderr)
         versions[label] = None
         return None
-    versions[label] = getattr(sys.modules[name.split(".")[0]], "__version__", None) or importlib.metadata.version(name)
+    package = name.split(".")[0]
+    versions[label] = getattr(sys.modules[package], "__version__", None) or importlib.metadata.version(package)
     return module
 
 
