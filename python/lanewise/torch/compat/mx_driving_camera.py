@@ -47,7 +47,7 @@ def _check_ranks(
 def _pool_v2(depth: Tensor, feat: Tensor, *rest: Any) -> Tensor:
     """The ranks and the intervals, then the grid."""
     out = feat.new_empty(*rest[5:], feat.shape[-1])
-    _check_ranks(depth, feat, *rest[:3], out.shape[:-1].numel())
+    _check_ranks(depth, feat, rest[0], rest[1], rest[2], out.shape[:-1].numel())
     _camera.bev_pool_v2(depth, feat, out, *rest[:5])
     return out
 
@@ -71,7 +71,7 @@ def _pool_v3(
 ) -> Tensor:
     grid = torch.Size(map(int, shape))
     edges = _edges(depth, feat, ranks_depth, ranks_feat, ranks_bev, grid.numel())
-    return gather_sum(*edges, num_targets=grid.numel()).unflatten(0, grid).to(feat.dtype)
+    return gather_sum(*edges, num_targets=grid.numel()).view(*grid, edges[0].shape[1]).to(feat.dtype)
 
 
 def _pool_v3_gradients(
