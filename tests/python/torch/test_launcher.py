@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import runpy
 import socket
 import subprocess
 import sys
@@ -94,6 +95,12 @@ def test_errors(arguments, error, message, main):
 def test_help(main, capsys):
     main("--help")
     assert capsys.readouterr().out.startswith("usage")
+
+
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+def test_the_compiler_can_be_imported_after_the_patch(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "Event", cuda.Event)
+    assert runpy.run_module("torch._dynamo.device_interface")["CudaInterface"].Event is cuda.Event
 
 
 def test_a_machine_with_a_gpu_is_left_alone(monkeypatch):
