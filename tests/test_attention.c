@@ -26,7 +26,7 @@ static const shape_lists shapes = {
                       SHAPE(5, 2, 30, 0, 3, 2, 2), SHAPE(5, 2, 30, 65, 0, 2, 2), SHAPE(5, 2, 30, 65, 3, 2, 2),
                       SHAPE(3, 2, 4, 1, 2, 3, 701), SHAPE(3, 1, 2, 1, 3001, 1, 2), SHAPE(9001, 1, 4, 1, 1, 1, 2)),
     .small = SHAPES(SHAPE(6, 2, 30, 2, 3, 2, 2)),
-    .large = SHAPES(SHAPE(32, 4, 909, 2, 101, 3, 5)),
+    .large = SHAPES(SHAPE(4, 2, 30, 1, 131, 1, 601), SHAPE(32, 4, 909, 2, 101, 3, 5)),
 };
 
 static void relate(void)

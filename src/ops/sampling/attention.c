@@ -146,6 +146,9 @@ static void walk_rows(const attention_plan *plan, int64_t tile, int32_t slot, lw
                     lw_hand_over(&plan->sampler, run, take, state);
             }
         }
+        /* Pieces end where runs do. If a long row began inside a run, they would depend on where the task began. */
+        if (plan->row_samples > LW_MIN_PIECE)
+            lw_hand_over(&plan->sampler, run, take, state);
     }
     lw_hand_over(&plan->sampler, run, take, state);
 }
