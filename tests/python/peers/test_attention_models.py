@@ -88,6 +88,19 @@ def test_bipartite_gat(targets):
     )
 
 
+class GivenWeights(GATConv):
+    def forward(self, x, edges, alpha):
+        # propagate_type: (x: Tensor, alpha: Tensor)
+        return self.propagate(edges, x=x, alpha=alpha)
+
+
+def test_a_subclass_propagates_one_tensor_of_two_nodes():
+    """It would unpack as a pair."""
+    x, edges, alpha = torch.randn(2, 3, 4), torch.tensor([[0, 1], [1, 0]]), torch.rand(2, 1)
+    for weights in alpha, alpha.expand(2, 3):
+        assert_close(GivenWeights(4, 4, heads=3)(x, edges, weights), (x * weights[..., None]).flip(0))
+
+
 class Doubled(GATConv):
     def message(self, x_j, alpha):
         return 2 * super().message(x_j, alpha)

@@ -46,7 +46,10 @@ def _only_sums(nn: Any, layer: Any) -> bool:
 
 
 def _propagate(nn: Any, layer: Any, edge_index: Any, *, x: Any, alpha: Tensor, size: Any = None) -> Any:
-    features, targets = x
+    # A subclass's own `forward` may pass one tensor, or weights of another shape.
+    features, targets = (x, x) if isinstance(x, Tensor) else x
+    if features.dim() != 3 or alpha.shape[1:] != features.shape[1:2]:
+        return NotImplemented
     if type(edge_index) is not Tensor or edge_index.layout != torch.strided or layer.flow != "source_to_target":
         return NotImplemented
     if needs_plain_operators(features) or not _only_sums(nn, layer):
