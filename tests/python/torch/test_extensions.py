@@ -287,10 +287,15 @@ def check_bev_pool(ops):
     assert_close(pool(x.detach()[:0], cells[:0], ints([]), ints([]), *shape), want * 0)
     refused("geom_feats.* is 2", pool, x, cells + 1, *rest)
     refused("intervals", pool, x, cells, ints([2]), ints([11]), *shape)
+    refused("interval_lengths.* is -1", pool, x, cells, ints([-1]), ints([0]), *shape)
+    refused("interval_starts has shape", pool, x, cells, ints([1, 1]), ints([0]), *shape)
+    refused("geom_feats has shape", pool, x, cells[:, :3], *rest)
+    refused("x has shape", pool, x[1:], cells, *rest)
+    refused("out_grad has shape", ops.bev_pool_ext.bev_pool_backward, grad.transpose(2, 3), cells, *rest)
 
 
 def check_bev_pool_v2(ops):
-    """Intervals are the runs of one cell on the way forward, and of one pixel on the way back."""
+    """Intervals are the runs of one cell. On the way back they are those of one pixel, except in some forks."""
     depth, feat = torch.rand(1, 2, 3, 2, 2, requires_grad=True), torch.randn(1, 2, 2, 2, 5, requires_grad=True)
     depths, pixels, cells = ranks = torch.stack([torch.randperm(24)[:20].int(), rows_below(8, 20), rows_below(12, 20)])
     products = depth.view(-1, 1)[depths] * feat.view(-1, 5)[pixels]
@@ -300,10 +305,14 @@ def check_bev_pool_v2(ops):
         lengths = keys.unique(return_counts=True)[1].int()
         return *ranks[:, keys.argsort()], lengths, lengths.cumsum(0).int() - lengths
 
-    out, *grads = map(torch.zeros_like, (want, depth, feat))
-    ops.bev_pool_v2_ext.bev_pool_v2_forward(depth, feat, out, *runs(cells))
-    ops.bev_pool_v2_ext.bev_pool_v2_backward(grad, *grads, depth, feat, *runs(pixels))
-    assert_close((out, *grads), (want, *torch.autograd.grad(want, (depth, feat), grad)))
+    pool = ops.bev_pool_v2_ext.bev_pool_v2_forward
+    for keys in pixels, cells:
+        out, *grads = map(torch.zeros_like, (want, depth, feat))
+        pool(depth, feat, out, *runs(cells))
+        ops.bev_pool_v2_ext.bev_pool_v2_backward(grad, *grads, depth, feat, *runs(keys))
+        assert_close((out, *grads), (want, *torch.autograd.grad(want, (depth, feat), grad, retain_graph=True)))
+    refused("ranks_depth has shape", pool, depth, feat, out, depths[1:], *runs(cells)[1:])
+    refused("ranks_feat.* is 8", pool, depth, feat, out, depths, pixels * 0 + 8, *runs(cells)[2:])
 
 
 def check_samplers(ops):

@@ -9,7 +9,7 @@ from torch import Tensor
 from .._attention import deformable_attention
 from .._gather import gather_sum
 from . import needs_plain_operators
-from ._tensors import check_indices, fill, ranks
+from ._tensors import check_indices, check_shape, fill, ranks
 
 _OPS = torch.ops.lanewise
 
@@ -48,6 +48,9 @@ def add_gradients(op: str, *arguments: Tensor, im2col_step: int = 0) -> None:
 
 def _interval_rows(lengths: Tensor, starts: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Each row of the intervals, and the first row of its own."""
+    check_shape("interval_lengths", lengths, "intervals")
+    check_shape("interval_starts", starts, len(lengths))
+    check_indices("interval_lengths", lengths, count + 1)
     interval = torch.repeat_interleave(lengths.long())
     first = starts[interval].long()
     check_indices("the intervals' rows", rows := first + ranks(interval), count)
@@ -56,6 +59,7 @@ def _interval_rows(lengths: Tensor, starts: Tensor, count: int) -> tuple[Tensor,
 
 def _bev_cells(geom_feats: Tensor, lengths: Tensor, starts: Tensor, *shape: int) -> tuple[Tensor, Tensor]:
     """Each row, and its cell. The columns of `geom_feats` are (h, w, d, b)."""
+    check_shape("geom_feats", geom_feats, "points", 4)
     rows, first = _interval_rows(lengths, starts, len(geom_feats))
     cells = torch.zeros_like(rows)
     for column, size in zip((3, 2, 0, 1), shape, strict=True):
@@ -65,36 +69,49 @@ def _bev_cells(geom_feats: Tensor, lengths: Tensor, starts: Tensor, *shape: int)
 
 
 def bev_pool(x: Tensor, geom_feats: Tensor, lengths: Tensor, starts: Tensor, *shape: Any) -> Tensor:
+    check_shape("x", x, len(geom_feats), "channels")
     grid = torch.Size(map(int, shape))
     out = gather_sum(x, *_bev_cells(geom_feats, lengths, starts, *grid), num_targets=grid.numel())
     return torch.unflatten(out, 0, grid)
 
 
 def bev_pool_gradient(grad: Tensor, geom_feats: Tensor, lengths: Tensor, starts: Tensor, *shape: Any) -> Tensor:
-    rows, cells = _bev_cells(geom_feats, lengths, starts, *map(int, shape))
+    check_shape("out_grad", grad, *map(int, shape), "channels")
+    rows, cells = _bev_cells(geom_feats, lengths, starts, *grad.shape[:4])
     return gather_sum(grad.flatten(0, 3), cells, rows, num_targets=len(geom_feats))
 
 
-def _depths(depth: Tensor, ranks_depth: Tensor) -> Tensor:
-    check_indices("ranks_depth", ranks_depth, depth.numel())
-    return depth.detach().flatten()[ranks_depth]
+def check_ranks(
+    depth: Tensor | None, feat: Tensor, ranks_depth: Any, ranks_feat: Any, ranks_bev: Tensor, cells: int
+) -> None:
+    check_shape("ranks_bev", ranks_bev, "points")
+    check_indices("ranks_bev", ranks_bev, cells)
+    if depth is None:
+        return
+    for name, each, rows in ("ranks_depth", ranks_depth, depth.shape), ("ranks_feat", ranks_feat, feat.shape[:-1]):
+        if each is None:
+            raise ValueError(f"{name} is None, but depth is given")
+        check_shape(name, each, len(ranks_bev))
+        check_indices(name, each, rows.numel())
 
 
 def bev_pool_v2(depth: Tensor, feat: Tensor, out: Tensor, *lists: Tensor) -> None:
     """Each interval is one cell's."""
     ranks_depth, ranks_feat, ranks_bev, lengths, starts = lists
+    check_ranks(depth, feat, ranks_depth, ranks_feat, ranks_bev, out.shape[:-1].numel())
     rows, first = _interval_rows(lengths, starts, len(ranks_bev))
-    edges = ranks_feat[rows], ranks_bev[first], _depths(depth, ranks_depth[rows])
+    edges = ranks_feat[rows], ranks_bev[first], depth.detach().flatten()[ranks_depth[rows]]
     fill("out", out, gather_sum(feat.detach().flatten(0, -2), *edges, num_targets=out.shape[:-1].numel()))
 
 
 def bev_pool_v2_gradients(
     grad: Tensor, grad_depth: Tensor, grad_feat: Tensor, depth: Tensor, feat: Tensor, *lists: Tensor
 ) -> None:
-    """Each interval is one pixel's."""
+    """BEVDet makes new intervals, one for each pixel. Some forks keep those of the cells."""
     ranks_depth, ranks_feat, ranks_bev, lengths, starts = lists
-    rows, first = _interval_rows(lengths, starts, len(ranks_bev))
-    edges = ranks_feat[first], ranks_bev[rows], _depths(depth, ranks_depth[rows]), None
+    check_ranks(depth, feat, ranks_depth, ranks_feat, ranks_bev, grad.shape[:-1].numel())
+    rows, _ = _interval_rows(lengths, starts, len(ranks_bev))
+    edges = ranks_feat[rows], ranks_bev[rows], depth.detach().flatten()[ranks_depth[rows]], None
     to_feat, to_depth = _OPS.gather_sum_backward(grad.flatten(0, -2), feat.detach().flatten(0, -2), *edges, [True] * 2)
     fill("feat_grad", grad_feat, to_feat)
     grad_depth.view(-1).index_add_(0, ranks_depth[rows], to_depth.detach())

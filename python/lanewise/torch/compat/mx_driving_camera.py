@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 from .._aggregation import deformable_aggregation
 from .._gather import gather_sum
 from . import _camera
-from ._tensors import check_indices, check_shape, rows_of
+from ._tensors import check_shape, rows_of
 
 
 def _mapped(value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
@@ -30,24 +30,9 @@ def _aggregation_gradients(*arguments: Tensor) -> tuple[Tensor, ...]:
     return arguments[6:]
 
 
-def _check_ranks(
-    depth: Tensor | None, feat: Tensor, ranks_depth: Any, ranks_feat: Any, ranks_bev: Tensor, cells: int
-) -> None:
-    check_shape("ranks_bev", ranks_bev, "points")
-    check_indices("ranks_bev", ranks_bev, cells)
-    if depth is None:
-        return
-    for name, ranks, rows in ("ranks_depth", ranks_depth, depth.shape), ("ranks_feat", ranks_feat, feat.shape[:-1]):
-        if ranks is None:
-            raise ValueError(f"{name} is None, but depth is given")
-        check_shape(name, ranks, len(ranks_bev))
-        check_indices(name, ranks, rows.numel())
-
-
 def _pool_v2(depth: Tensor, feat: Tensor, *rest: Any) -> Tensor:
     """The ranks and the intervals, then the grid."""
     out = feat.new_empty(*rest[5:], feat.shape[-1])
-    _check_ranks(depth, feat, rest[0], rest[1], rest[2], out.shape[:-1].numel())
     _camera.bev_pool_v2(depth, feat, out, *rest[:5])
     return out
 
@@ -60,7 +45,7 @@ def _pool_v2_gradients(grad: Tensor, depth: Tensor, feat: Tensor, *rest: Any) ->
 
 def _edges(depth: Tensor | None, feat: Tensor, ranks_depth: Any, ranks_feat: Any, ranks_bev: Tensor, cells: int) -> Any:
     """The arguments of `gather_sum`. With no depth, the first rows of `feat` are the points'."""
-    _check_ranks(depth, feat, ranks_depth, ranks_feat, ranks_bev, cells)
+    _camera.check_ranks(depth, feat, ranks_depth, ranks_feat, ranks_bev, cells)
     if depth is None:
         return rows_of("feat", feat, len(ranks_bev), feat.shape[1]), torch.arange(len(ranks_bev)), ranks_bev, None
     return feat.detach().flatten(0, -2), ranks_feat, ranks_bev, depth.detach().flatten()[ranks_depth]
