@@ -196,3 +196,9 @@ def test_deformable_detr():
         return [torch.cat([out.logits, out.pred_boxes], -1)]
 
     assert compare(run, stirred(transformers.DeformableDetrForObjectDetection(config)), "deformable_attention", 1e-3)
+
+
+def test_maps_that_leave_pixels_over_are_still_refused():
+    sides = torch.rand(1, 2, 1, 1, 3, 2), torch.rand(1, 2, 1, 1, 3)
+    with pytest.raises(RuntimeError, match="split"):
+        multi_scale_deform_attn.multi_scale_deformable_attn_pytorch(torch.ones(1, 9, 1, 4), [(2, 3)], *sides)

@@ -27,6 +27,9 @@ def attend(value: Tensor, value_spatial_shapes: Any, sampling_locations: Tensor,
         return NotImplemented
     shapes = torch.as_tensor(value_spatial_shapes, device="cpu")
     areas = shapes.prod(1)
+    # The original refuses pixels that no map holds, where the kernel would ignore them.
+    if not torch.compiler.is_compiling() and areas.sum() != value.shape[1]:
+        return NotImplemented
     return deformable_attention(value, shapes, areas.cumsum(0) - areas, *sides)
 
 
