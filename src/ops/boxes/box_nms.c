@@ -43,8 +43,10 @@ static void drop_near(const nms_plan *plan, const lw_boxes_kernels *kernels, int
     const lw_bounds bounds = lw_box_bounds(kept, plan->index.centres[rank][2]);
     int32_t *near = lw_scratch_of(plan->index.found, 0);
     int64_t count = 0;
-    for (int64_t i = 0, touching = kernels->touching(&plan->index.tree, &bounds, near); i < touching; i++)
+    for (int64_t i = 0, touching = kernels->touching(&plan->index.tree, &bounds, near); i < touching; i++) {
+        __builtin_prefetch(&plan->index.boxes[near[i]]);
         count += plan->open[near[count] = near[i]];
+    }
 
     /* An IoU is above the threshold where the shared area is above this share of the two. The margin is for rounding.
      */
