@@ -3,6 +3,7 @@
 import importlib
 import io
 import os
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -58,6 +59,11 @@ def names_of_cuda():
     assert isinstance(x, torch.cuda.FloatTensor) and torch.cuda.FloatTensor is not torch.FloatTensor
     assert_close(torch.tensor([0, 2, 2]).cuda().histc(3, 0, 2), torch.tensor([1, 0, 2]))
     assert (torch.cuda.is_available(), torch.cuda.device_count()) == (False, 1)
+    assert pickle.loads(pickle.dumps(torch.cuda.FloatTensor)) is torch.cuda.FloatTensor
+    # Programs log these for each device that is counted.
+    free, total = torch.cuda.mem_get_info(0)
+    assert 0 < free < total == torch.cuda.get_device_properties(0).total_memory
+    assert torch.cuda.get_device_capability(0) == (0, 0)
 
     torch.cuda.set_device(0)
     torch.cuda.manual_seed_all(0)

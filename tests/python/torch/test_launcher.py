@@ -49,11 +49,12 @@ def main(tmp_path, monkeypatch):
     """The launcher in this process, without its patches."""
     (tmp_path / "tools").mkdir()
     (tmp_path / "tools/show.py").write_text(
-        "import json, sys\nprint(json.dumps([__name__, __file__, sys.path[0], sys.argv[1:]]))"
+        "import json, sys\nprint(json.dumps([__name__, __file__, __package__, sys.path[0], sys.argv]))"
     )
     (tmp_path / "fails.py").write_text("raise KeyError('its own')")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     for name in "enable", "when_imported":
         monkeypatch.setattr(launcher, name, lambda *_: None)
 
@@ -72,6 +73,8 @@ def test_a_program_sees_what_python_would_show_it(program, rank, main, capsys):
     command = [sys.executable, *program, *rank, *arguments]
     main(*rank, *program, *arguments)
     assert json.loads(capsys.readouterr().out) == json.loads(subprocess.check_output(command))
+    # Its threads and exit handlers run on.
+    assert Path(sys.modules["__main__"].__file__).name == "show.py"
 
 
 @pytest.mark.parametrize(
@@ -83,7 +86,7 @@ def test_a_program_sees_what_python_would_show_it(program, rank, main, capsys):
         (["absent.py"], SystemExit, "there is no file absent.py"),
         (["-m", "absent.train"], SystemExit, "there is no module named absent.train"),
         (["-m", ".train"], SystemExit, "there is no module named .train"),
-        (["-m", "tools.absent"], ImportError, "tools.absent"),
+        (["-m", "tools.absent"], SystemExit, "No module named tools.absent"),
         (["fails.py"], KeyError, "its own"),
     ],
 )

@@ -21,19 +21,24 @@ _absent: set[str] = set()
 
 
 def _kind(device: Any) -> str:
-    """A bare number is a GPU's."""
+    """A bare number is a GPU's. The compiler traces this, and some of its versions cannot trace a union."""
     if type(device) is int:
         return "cuda"
-    return str(device).partition(":")[0] if isinstance(device, str | torch.device) else ""
+    return str(device).partition(":")[0] if isinstance(device, (str, torch.device)) else ""
 
 
 def _on_cpu(device: Any) -> Any:
     return "cpu" if _kind(device) in _absent else device
 
 
+def _target(args: Any, kwargs: Any) -> Any:
+    """Of `Tensor.to`."""
+    return args[1] if len(args) > 1 else kwargs.get("device")
+
+
 class _OnCpu(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is Tensor.to and "npu" in _absent and "npu" in map(_kind, (*args[1:2], (kwargs or {}).get("device"))):
+        if func is Tensor.to and "npu" in _absent and _kind(_target(args, kwargs or {})) == "npu":
             args = args[0].npu(), *args[1:]
         if kwargs and "device" in kwargs:
             kwargs = {**kwargs, "device": _on_cpu(kwargs["device"])}
@@ -93,16 +98,32 @@ def _giving(value: object) -> Callable[..., Any]:
     return lambda *_args, **_kwargs: value
 
 
+def _memory(device: object = None) -> tuple[int, int]:
+    """Free and total bytes."""
+    page = os.sysconf("SC_PAGE_SIZE")
+    return page * os.sysconf("SC_AVPHYS_PAGES"), page * os.sysconf("SC_PHYS_PAGES")
+
+
+def _properties(device: object = None) -> SimpleNamespace:
+    return SimpleNamespace(
+        name="CPU", major=0, minor=0, total_memory=_memory()[1], multi_processor_count=os.cpu_count()
+    )
+
+
 _KINDS = "Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Float", "Double"
-# `Tensor.type` reads the name.
+# `Tensor.type` reads the name, and pickle the module and the qualified name.
 _TYPES = {
-    f"{kind}Tensor": _Type(f"torch.{kind}Tensor", (), {"cpu": getattr(torch, f"{kind}Tensor")}) for kind in _KINDS
+    name: _Type(f"torch.{name}", (), {"cpu": getattr(torch, name), "__module__": "torch.cuda", "__qualname__": name})
+    for name in (f"{kind}Tensor" for kind in _KINDS)
 }
 FUNCTIONS = {
     "current_device": _giving(0),
     # Programs divide their batches by this, so there is one for each process.
     "device_count": lambda: int(os.environ.get("LOCAL_WORLD_SIZE", 1)),
+    "get_device_capability": _giving((0, 0)),
     "get_device_name": _giving("CPU"),
+    "get_device_properties": _properties,
+    "mem_get_info": _memory,
     "reset_peak_memory_stats": _giving(None),
     "set_device": _giving(None),
     "synchronize": _giving(None),
