@@ -38,6 +38,7 @@ def test_an_npu_is_the_cpu(tmp_path):
         with autocast:
             assert (x[None] @ x[:, None]).dtype == torch.float32
     assert not torch.npu.is_available()
+    assert_close(torch.compile(lambda x: x.to("cpu") + 1, backend="eager", fullgraph=True)(x), x + 1)
 
 
 def test_what_is_lacking_is_named_and_listed():

@@ -116,7 +116,7 @@ _TYPES = {
     name: _Type(f"torch.{name}", (), {"cpu": getattr(torch, name), "__module__": "torch.cuda", "__qualname__": name})
     for name in (f"{kind}Tensor" for kind in _KINDS)
 }
-FUNCTIONS = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     "current_device": _giving(0),
     # Programs divide their batches by this, so there is one for each process.
     "device_count": lambda: int(os.environ.get("LOCAL_WORLD_SIZE", 1)),
