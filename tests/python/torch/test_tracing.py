@@ -68,7 +68,7 @@ def test_compile_with_its_default_options(model, monkeypatch):
     """Inductor also asserts that each result has the strides and the alignment that were promised."""
     # Trial builds for each vector ISA, and a precompiled header, would take longer than the model.
     if torch.__version__ >= "2.8":
-        monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", True)
+        monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", False)
         monkeypatch.setattr("torch._inductor.config.cpp_cache_precompile_headers", False)
     compiled = torch.compile(model)
     with torch.no_grad():
