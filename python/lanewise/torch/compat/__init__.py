@@ -16,8 +16,6 @@ from torch.autograd import forward_ad
 
 from .._bridge import FLOATS, INTEGERS, is_recorded
 
-# PyTorch before 2.7 tells only of an export to ONNX.
-_is_exporting = getattr(torch.compiler, "is_exporting", torch.onnx.is_in_onnx_export)
 # `lanewise.onnx.export` sets this, since its files keep the operators.
 exports = SimpleNamespace(is_ours=False)
 
@@ -62,7 +60,12 @@ def needs_plain_operators(tensor: Tensor) -> bool:
     """Whether the call is transformed, or recorded for a runtime that does not know our operators."""
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return True
-    return _is_exporting() and not exports.is_ours if torch.compiler.is_compiling() else is_recorded(tensor)
+    if not torch.compiler.is_compiling():
+        return is_recorded(tensor)
+    # PyTorch 2.8's `is_exporting()` is true in any compiled code, and those before 2.7 tell only of an export to ONNX.
+    return not exports.is_ours and (
+        getattr(torch.compiler, "_is_exporting_flag", False) or torch.onnx.is_in_onnx_export()
+    )
 
 
 def may_hold_nan(values: Tensor) -> bool:
