@@ -101,6 +101,17 @@ def tracing():
     assert_close(torch.export.export(Doubling(), (x,)).module()(x), 2 * x)
 
 
+@torch.no_grad()
+def transformers():
+    """Only their fast path takes nested tensors, and zeroes padded rows."""
+    layer, x = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True).eval(), torch.randn(2, 3, 4)
+    out = nn.TransformerEncoder(layer, 1).eval()(x, src_key_padding_mask=torch.tensor([[0, 0, 0], [0, 0, 1]]) > 0)
+    assert not out[1, 2].any()
+    assert_close(layer(torch.nested.nested_tensor([x[0], x[1, :2]])).to_padded_tensor(0), out)
+    assert_close(torch.compile(layer, backend="eager", fullgraph=True)(x), layer(x))
+    assert_close(torch.jit.script(layer)(x), layer(x))
+
+
 def workers():
     with ThreadPoolExecutor() as threads:
         assert threads.submit(overlap).result() == 0.5

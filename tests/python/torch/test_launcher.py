@@ -32,7 +32,7 @@ def launch(folder, *arguments):
 
 def test_a_program_for_a_gpu_runs_to_its_exit_code(tmp_path):
     steps = "names_of_cuda", "checkpoints", "workers", "packages", "unbuilt_openpcdet", "training", "tracing"
-    result = launch(tmp_path, PROGRAM, *steps, "7")
+    result = launch(tmp_path, PROGRAM, *steps, "transformers", "7")
     assert result.returncode == 7, result.stderr
 
 

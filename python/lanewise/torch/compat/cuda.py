@@ -11,10 +11,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch import Tensor, distributed
+from torch import Tensor, distributed, nn
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.nn.parallel import DistributedDataParallel
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, _get_current_function_mode, _pop_mode_temporarily
 
 # The kinds of device that the CPU stands in for.
 _absent: set[str] = set()
@@ -172,12 +172,26 @@ def _in_mode(original: Any, *args: Any, **kwargs: Any) -> Any:
         return original(*args, **kwargs)
 
 
+def _on_fast_path(original: Any, layer: Any, *args: Any, **kwargs: Any) -> Any:
+    """Under any mode, PyTorch's transformer layers would refuse nested tensors. Its own layers name no device."""
+    if (
+        not torch.compiler.is_compiling()
+        and isinstance(_get_current_function_mode(), _OnCpu)
+        and all(type(each).__module__.startswith("torch.") for each in layer.modules())
+    ):
+        with _pop_mode_temporarily():
+            return original(layer, *args, **kwargs)
+    return original(layer, *args, **kwargs)
+
+
 def stand_in_for(kind: str) -> None:
     """From now on, such a device means the CPU, in an argument and in a stored tensor."""
     if not _absent:
         _OnCpu().__enter__()  # type: ignore[no-untyped-call]
         wrap(threading.Thread, "_bootstrap_inner", _in_mode)
         wrap(torch.autograd, "_engine_run_backward", _in_mode)
+        for layer in nn.MultiheadAttention, nn.TransformerEncoder, nn.TransformerEncoderLayer:
+            wrap(layer, "_call_impl", _on_fast_path)
         wrap(torch, "set_default_device", lambda original, device: original(_on_cpu(device)))
         torch.serialization.register_package(
             1, _giving(None), lambda data, place: data if _kind(place) in _absent else None
