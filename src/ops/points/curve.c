@@ -4,6 +4,9 @@
 
 enum { AXIS_BITS = 10, CELLS = 1 << AXIS_BITS, RUN = 64 };
 
+/* A cell with fewer points costs more to sort than their order would save. */
+enum { CROWD = 4 * LW_FAN };
+
 lw_curve lw_take_curve(lw_call *call, int64_t num_rows)
 {
     int32_t *rows = lw_take(call, num_rows, sizeof *rows);
@@ -82,11 +85,11 @@ static void order_run(const lw_curve *curve, const lw_clouds *clouds, int64_t fi
         sort.order[i] = rows[sort.order[i]];
     memcpy(rows, sort.order, (size_t)count * sizeof *rows);
 
-    for (int64_t start = 0; start + LW_FAN < count; start++) {
-        int64_t end = start + LW_FAN;
+    for (int64_t start = 0; start + CROWD < count; start++) {
+        int64_t end = start + CROWD;
         while (end < count && sort.keys[end] == sort.keys[start])
             end++;
-        if (end > start + LW_FAN) {
+        if (end > start + CROWD) {
             order_run(curve, clouds, first + start, end - start);
             start = end - 1;
         }

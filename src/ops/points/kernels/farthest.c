@@ -43,6 +43,24 @@ LW_INLINE lw_farthest *entries_of(const lw_farthest_job *job, const lw_node *nod
     return &job->of_nodes[node - job->tree->levels[0]];
 }
 
+LW_INLINE void prefetch_lines(const void *from, int bytes)
+{
+    FOR_UNROLLED(line, bytes / LW_CACHE_LINE)
+        lw_prefetch(from, (uint64_t)line * LW_CACHE_LINE);
+}
+
+/* Level -1 is the blocks'. */
+LW_INLINE void prefetch_entry(const lw_farthest_job *job, int level, int64_t index)
+{
+    if (level < 0) {
+        prefetch_lines(&job->tree->blocks[index], offsetof(lw_block, row));
+        prefetch_lines(&job->of_blocks[index], sizeof(lw_farthest));
+    } else {
+        prefetch_lines(&job->tree->levels[level][index], offsetof(lw_node, row));
+        prefetch_lines(entries_of(job, &job->tree->levels[level][index]), sizeof(lw_farthest));
+    }
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): LW_MAX_LEVELS deep
 static uint64_t update_node(const walk *w, int level, int64_t index)
 {
@@ -56,6 +74,9 @@ static uint64_t update_node(const walk *w, int level, int64_t index)
                                              vec_load(children->distance + v * VEC_LANES, VEC_LANES)))
                    << v * VEC_LANES;
 
+    /* Samples jump all over the cloud, so in a large one each child is a miss. These overlap. */
+    for (uint32_t bits = reached; bits; bits &= bits - 1)
+        prefetch_entry(w->job, level - 1, index * LW_FAN + __builtin_ctz(bits));
     for (; reached; reached &= reached - 1) {
         const int child = __builtin_ctz(reached);
         const int64_t below = index * LW_FAN + child;
