@@ -75,6 +75,7 @@ def graph_attention() -> Iterator[Figure]:
         with (
             mock.patch.object(gat_conv, "softmax", inspect.unwrap(gat_conv.softmax)),
             mock.patch.object(GATConv, "propagate", inspect.unwrap(GATConv.propagate)),
+            mock.patch.object(GATConv, "_index_select", inspect.unwrap(GATConv._index_select)),
         ):
             return layer(*inputs)
 

@@ -28,7 +28,7 @@ def patch():
 
 
 def compare(run, model, operator, tolerance=1e-4):
-    """`run(model)` gives results, of which the first has gradients. Returns whether the operator ran."""
+    """`run(model)` gives results, of which the first has gradients. Returns how often the operator ran."""
 
     def results(own):
         torch.manual_seed(1)
@@ -43,6 +43,7 @@ def compare(run, model, operator, tolerance=1e-4):
         for owner, name in (
             (gat_conv, "softmax"),
             (GATConv, "propagate"),
+            (GATConv, "_index_select"),
             (multi_scale_deform_attn, "multi_scale_deformable_attn_pytorch"),
             (modeling_deformable_detr.MultiScaleDeformableAttention, "forward"),
         ):
@@ -53,7 +54,7 @@ def compare(run, model, operator, tolerance=1e-4):
     for name, want in expected.items():
         scale = 1 if want is None else max(want.abs().max().item(), 1e-2)
         assert_close({name: patched[name]}, {name: want}, rtol=0, atol=tolerance * scale)
-    return operator in calls
+    return calls[operator]
 
 
 def graph(sources=40, targets=40):
@@ -67,7 +68,7 @@ def graph(sources=40, targets=40):
 )
 def test_gat(options):
     x, edges = graph()
-    assert compare(lambda layer: [layer(x, edges)], GATConv(6, 5, **{"heads": 3, **options}), "gather_sum")
+    assert compare(lambda layer: [layer(x, edges)], GATConv(6, 5, **{"heads": 3, **options}), "gather_sum") == 3
 
 
 def test_gat_with_edge_features_returns_its_weights():
@@ -77,7 +78,7 @@ def test_gat_with_edge_features_returns_its_weights():
         out, rest = layer(x, edges, features, return_attention_weights=True)
         return out, *rest
 
-    assert compare(run, GATConv(6, 4, heads=2, edge_dim=2, dropout=0.3), "gather_sum")
+    assert compare(run, GATConv(6, 4, heads=2, edge_dim=2, dropout=0.3), "gather_sum") == 3
 
 
 @pytest.mark.parametrize("targets", [torch.ones(25, 3), None], ids=["features", "size"])
@@ -85,7 +86,7 @@ def test_bipartite_gat(targets):
     (x, edges), layer = graph(targets=25), GATConv((6, 3), 4, heads=2)
     assert compare(
         lambda layer: [layer((x, targets), edges, size=(40, 25) if targets is None else None)], layer, "gather_sum"
-    )
+    ) == 2 + (targets is not None)
 
 
 class GivenWeights(GATConv):
@@ -125,7 +126,7 @@ def hooked():
 )
 def test_other_messages_stay_with_pyg(make, wrap):
     x, edges = graph()
-    assert not compare(lambda layer: [layer(x, wrap(edges))], make(), "gather_sum")
+    assert compare(lambda layer: [layer(x, wrap(edges))], make(), "gather_sum") <= 2  # for the scores
 
 
 class Network(torch.nn.Module):

@@ -61,6 +61,13 @@ def _propagate(nn: Any, layer: Any, edge_index: Any, *, x: Any, alpha: Tensor, s
     return out.unflatten(1, features.shape[1:])
 
 
+def _select_scores(layer: Any, src: Tensor, index: Any) -> Any:
+    """Each edge's copy of its node's scores. PyTorch's gather is slow on such short rows, and its gradient more so."""
+    if needs_plain_operators(src) or type(index) is not Tensor or layer.node_dim or src.dim() != 2:
+        return NotImplemented
+    return gather_sum(src, index, ptr=torch.arange(index.shape[0] + 1, dtype=index.dtype, device="cpu"))
+
+
 def _patch_attention(nn: Any) -> None:
     """PyG generates a class's `propagate` when its first layer is made."""
     generate = nn.GATConv._set_jittable_templates
@@ -73,6 +80,7 @@ def _patch_attention(nn: Any) -> None:
         generate(layer, *args, **kwargs)
         wrap(type(layer))
 
+    nn.GATConv._index_select = with_fallback(_select_scores, nn.GATConv._index_select)
     nn.GATConv._set_jittable_templates = generate_and_wrap
     wrap(nn.GATConv)
 
