@@ -101,8 +101,8 @@ def draw(path: Path, run: dict[str, Any], figures: list[Figure]) -> None:
         axes.text(max(f.value, 1), row, label, va="center", fontsize=8)
     values = [1, *(f.value for f in shown)]
     axes.set_xscale("log")
-    axes.set_xticks([0.5, 1, 2, 5, 10, 20, 50], ["0.5x", "1x", "2x", "5x", "10x", "20x", "50x"])
-    axes.set(xlim=(min(values) * 0.9, max(values) * 3), ylim=(len(shown) - 0.4, -0.6))
+    axes.set_xticks(ticks := [1, 3, 10, 30, 100, 300, 1000, 3000], [f"{tick}x" for tick in ticks])
+    axes.set(xlim=(min(values) * 0.9, max(values) * 8), ylim=(len(shown) - 0.4, -0.6))
     axes.minorticks_off()
     axes.axvline(1, color="black", linewidth=0.8)
     axes.tick_params(labelsize=8, left=False)
