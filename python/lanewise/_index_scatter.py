@@ -63,7 +63,10 @@ def scatter(
     size = check.targets("size", size, "index", index)
     out = empty((size, *src.shape[1:]), src.dtype)
     arg = empty(out.shape, INT32) if return_arg else None
-    _forward(num_rows=len(src), num_targets=size, src=src, index=index, out=out, arg=arg, **members)
+    try:
+        _forward(num_rows=len(src), num_targets=size, src=src, index=index, out=out, arg=arg, **members)
+    except ValueError as error:
+        raise ValueError(str(error).replace("num_targets", "size")) from None
     return out if arg is None else (out, arg)
 
 

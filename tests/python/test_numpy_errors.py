@@ -89,3 +89,8 @@ def test_masked_elements_are_refused(name):
         for value in masked, list(masked), [[masked]]:
             with pytest.raises(ValueError, match=f"{argument} has masked elements"):
                 case.run(**{argument: value})
+
+
+def test_scatter_names_its_size():
+    with pytest.raises(ValueError, match=r"scatter: index\[1\] is 2, but size is 2"):
+        lw.scatter(np.ones(2, np.float32), [0, 2], size=2)
