@@ -119,7 +119,9 @@ USES = {
 
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 @pytest.mark.parametrize("name", USES)
-def test_softmax_serves_as_unpatched(name):
+def test_softmax_serves_as_unpatched(name, monkeypatch):
+    # make_fx records torch_scatter's allocations, but not what it writes there.
+    monkeypatch.setattr(torch_geometric.typing, "WITH_TORCH_SCATTER", name != "make_fx")
     assert_as_unpatched(USES[name])
 
 
