@@ -38,10 +38,11 @@ test_aarch64() {
     echo "${1##*/} as $2: $(tail -n 1 <<<"$output")"
 }
 
-# The oldest core, where anything past ARMv8.0 faults, runs everything. Only the convolution differs on the newest.
+# The oldest core, where anything past ARMv8.0 faults, runs every test. Only the convolution differs on the newest.
+# The generic kernels, which no ARM core chooses, are left to aarch64-all.
 step_aarch64() {
     build_aarch64 "$aarch64" "${aarch64_options[@]}"
-    test_aarch64 "$aarch64" cortex-a53
+    LANEWISE_TEST_ISA=neon test_aarch64 "$aarch64" cortex-a53
     LANEWISE_TEST_ISA=neon test_aarch64 "$aarch64" max conv
     expect_demo neon emulate cortex-a53 "$aarch64/tools/demo/lanewise-demo"
     head -c 16 /dev/zero >"$aarch64/point.bin"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The C tests and the fuzzer under the sanitizers, on every ISA that this machine has.
+# The C tests and the fuzzer under the sanitizers.
 # shellcheck source=scripts/aarch64.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../aarch64.sh"
 
@@ -39,10 +39,10 @@ step_asan-clang() {
 }
 
 # TSan cannot see into OpenMP's runtime, so these builds leave it out, and the tests' own pools bring the threads.
-# Only the tests that start threads run.
+# Only the tests that start threads run, and on one ISA, since drivers alone split the work.
 tsan() {
     local directory=build/check/tsan-$1
-    CC=$2 instrument "$directory" '' -Db_sanitize=thread
+    CC=$2 instrument "$directory" '' -Db_sanitize=thread -Disas=generic
     build "$directory" tests/lanewise-tests
     TSAN_OPTIONS=halt_on_error=1 quietly sanitized "$directory/tests/lanewise-tests" context startup '*/*threads' '*/*refusals' '*/bad_*'
 }
