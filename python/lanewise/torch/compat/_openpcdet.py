@@ -8,8 +8,7 @@ from numpy.lib.format import open_memmap
 from torch import Tensor
 
 from .._imports import module_of, serve, when_imported
-from .._scatter import dynamic_scatter
-from ._tensors import check_indices
+from .._index_scatter import scatter
 
 
 def _path(name: str) -> str:
@@ -30,10 +29,8 @@ def _serve_shared_array(_package: Any) -> None:
 def _scatter(reduce: str, src: Tensor, index: Tensor, dim: int) -> Tensor:
     if dim != 0 or src.dim() != 2 or index.dim() != 1:
         raise NotImplementedError(f"lanewise's torch_scatter.scatter_{reduce} takes only rows: install torch_scatter")
-    rows = int(index.max()) + 1 if len(index) else 0
-    check_indices("index", index, rows)
-    values, used = dynamic_scatter(src, index[:, None], reduce)
-    return src.new_zeros(rows, src.shape[1]).index_put((used[:, 0],), values)
+    out: Tensor = scatter(src, index, reduce)
+    return out
 
 
 _SCATTER = {
