@@ -60,7 +60,8 @@ static const shape_lists shapes = {
     .small = SHAPES(SHAPE(20, EVERY, 3, 8)),
     .wide = SHAPES(SHAPE(2, LW_CONV_SUBMANIFOLD, 3, 2)),
     .large = SHAPES(SHAPE(20011, LW_CONV_SUBMANIFOLD, 3, 30), SHAPE(20011, LW_CONV_REGULAR, 3, 30),
-                    SHAPE(8009, LW_CONV_TRANSPOSED, 3, 30)),
+                    SHAPE(8009, LW_CONV_TRANSPOSED, 3, 30), SHAPE(17011, LW_CONV_REGULAR, 2, 1),
+                    SHAPE(17011, LW_CONV_REGULAR, 2, 1 << 29)),
 };
 
 static const test_operator op = {
@@ -86,6 +87,24 @@ static void sorted_rows(void)
             }
             check();
         }
+    }
+}
+
+/* No site repeats, so half a submanifold kernel is mirrored. The rows come shuffled, and fill a corner of a grid whose
+ * planes are far apart, so a merge has many windows of keys and the sort has empty buckets. */
+static void distinct_rows_on_threads(void)
+{
+    enum { ROWS = 17011, CORNER = 27, COPRIME_STEP = 7919 };
+    for (lw_conv_kind kind = LW_CONV_SUBMANIFOLD; kind <= LW_CONV_REGULAR; kind++) {
+        make(&op, PLAIN, SHAPE(ROWS, kind, 3, 700));
+        for (int64_t row = 0; row < ROWS; row++) {
+            const int64_t site = row * COPRIME_STEP % (CORNER * CORNER * CORNER);
+            const int64_t at[] = {0, site / CORNER / CORNER, site / CORNER % CORNER, site % CORNER};
+            for (int col = 0; col < 4; col++)
+                set_index(geometry.indices, geometry.index_type, 4 * row + col, at[col]);
+        }
+        check_threaded(0);
+        assert_int_equal(want.info.num_duplicates, 0);
     }
 }
 
@@ -207,6 +226,13 @@ static void info_checks_the_header(void)
 }
 
 const test_case conv_map_tests[] = {
-    DERIVED("", op),       TEST(sorted_rows),    TEST(many_keys_between_taps), TEST(known_neighbours),
-    TEST(bad_coordinates), TEST(bad_geometries), TEST(info_checks_the_header), {0},
+    DERIVED("", op),
+    TEST(sorted_rows),
+    TEST(distinct_rows_on_threads),
+    TEST(many_keys_between_taps),
+    TEST(known_neighbours),
+    TEST(bad_coordinates),
+    TEST(bad_geometries),
+    TEST(info_checks_the_header),
+    {0},
 };

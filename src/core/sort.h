@@ -11,6 +11,7 @@ typedef struct lw_sort {
     int64_t *keys;  /* filled by the caller; ascending afterwards */
     int32_t *order; /* the position that each sorted key came from */
     uint64_t *words[2];
+    const lw_call *call; /* whose pool shares the work; NULL for a sort inside a task */
 } lw_sort;
 
 lw_sort lw_take_sort(lw_call *call, int64_t capacity);

@@ -67,6 +67,13 @@ static int64_t axis_reach(const lw_conv_map_args *args, int axis)
     return lw_ceil_div(args->kernel_size[axis], stride / gcd(stride, args->dilation[axis]));
 }
 
+void lw_plan_map_tiles(lw_call *call, lw_map_plan *plan, int64_t tile_rows)
+{
+    plan->tiles = lw_ceil_div(plan->args.num_inputs, tile_rows);
+    plan->slots = lw_slots(call, plan->tiles, plan->max_pairs * 16);
+    plan->tile_starts = lw_take(call, plan->tiles * (plan->map.info.taps + 1), sizeof(int32_t));
+}
+
 static lw_status plan_map(lw_call *call, const lw_conv_map_args *user, lw_map_plan *plan)
 {
     lw_conv_map_args *args = &plan->args;
@@ -103,7 +110,9 @@ static lw_status plan_map(lw_call *call, const lw_conv_map_args *user, lw_map_pl
 
     lw_set_workspace(call, args->workspace, args->workspace_bytes);
     plan->inputs = lw_take_sort(call, args->num_inputs);
-    if (!submanifold)
+    if (submanifold)
+        lw_plan_submanifold_map(call, plan);
+    else
         lw_plan_strided_map(call, plan);
     return LW_OK;
 }

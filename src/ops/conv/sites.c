@@ -44,25 +44,54 @@ static lw_status refuse_row(const lw_call *call, const lw_sites *sites, int64_t 
 #undef PLACE
 }
 
-lw_status lw_sort_sites(const lw_call *call, lw_sites *given, const int64_t *extents, const lw_sort *sort)
+/* Each task takes one piece of the rows, and there is room for so many. */
+enum { MAX_PIECES = 64 };
+
+typedef struct key_job {
+    const lw_sites *sites;
+    const int64_t *extents;
+    int64_t *keys;
+    int64_t batch_limit, pieces;
+    int64_t *last_batches, *refused_rows; /* [pieces], each -1 if there is none */
+} key_job;
+
+static void make_keys(const void *shared, int64_t piece, int32_t slot)
 {
-    const lw_sites sites = *given;
-    const int64_t batch_limit = sites.batch_size == LW_ANY_BATCH ? LW_MAX_ROWS : sites.batch_size;
-    int64_t *restrict keys = sort->keys;
-    int64_t last_batch = -1;
-    for (int64_t row = 0; row < sites.count; row++) {
-        /* A key may wrap here; a grid that large is refused below. */
+    (void)slot;
+    const key_job job = *(const key_job *)shared;
+    const lw_sites sites = *job.sites;
+    const int64_t end = sites.count * (piece + 1) / job.pieces;
+    int64_t last_batch = -1, row = sites.count * piece / job.pieces;
+    for (; row < end; row++) {
+        /* A key may wrap here; a grid that large is refused afterwards. */
         uint64_t key = (uint64_t)lw_site_coordinate(&sites, row, 0);
-        bool inside = key < (uint64_t)batch_limit;
+        bool inside = key < (uint64_t)job.batch_limit;
         last_batch = lw_max(last_batch, (int64_t)key);
         for (int64_t axis = 0; axis < sites.ndim; axis++) {
             const uint64_t value = (uint64_t)lw_site_coordinate(&sites, row, 1 + axis);
             inside &= value < (uint64_t)sites.shape[axis];
-            key = key * (uint64_t)extents[axis] + value;
+            key = key * (uint64_t)job.extents[axis] + value;
         }
         if (!inside)
-            return refuse_row(call, &sites, row, batch_limit);
-        keys[row] = (int64_t)key;
+            break;
+        job.keys[row] = (int64_t)key;
+    }
+    job.last_batches[piece] = last_batch;
+    job.refused_rows[piece] = row < end ? row : -1;
+}
+
+lw_status lw_sort_sites(const lw_call *call, lw_sites *given, const int64_t *extents, const lw_sort *sort)
+{
+    const lw_sites sites = *given;
+    const int64_t batch_limit = sites.batch_size == LW_ANY_BATCH ? LW_MAX_ROWS : sites.batch_size;
+    const int32_t pieces = lw_slots(call, MAX_PIECES, sites.count * 64);
+    int64_t last_batches[MAX_PIECES], refused_rows[MAX_PIECES], last_batch = -1;
+    const key_job job = {&sites, extents, sort->keys, batch_limit, pieces, last_batches, refused_rows};
+    lw_run_tiles(call, pieces, pieces, make_keys, &job);
+    for (int piece = 0; piece < pieces; piece++) {
+        if (refused_rows[piece] >= 0)
+            return refuse_row(call, &sites, refused_rows[piece], batch_limit);
+        last_batch = lw_max(last_batch, last_batches[piece]);
     }
 
     int64_t num_sites;

@@ -76,7 +76,7 @@ static bool fill_keys(int64_t *keys, const lw_clouds *clouds, const int32_t *row
 static void order_run(const lw_curve *curve, const lw_clouds *clouds, int64_t first, int64_t count)
 {
     const lw_sort *all = &curve->sort;
-    const lw_sort sort = {all->keys + first, all->order + first, {all->words[0] + first, all->words[1] + first}};
+    const lw_sort sort = {all->keys + first, all->order + first, {all->words[0] + first, all->words[1] + first}, NULL};
     int32_t *rows = curve->rows + first;
     if (!fill_keys(sort.keys, clouds, rows, count))
         return;
