@@ -134,6 +134,13 @@ static job im2col(int level, lw_dtype dtype)
     return im2col_job(list_pairs(level_map(level)), level_channels(level), dtype);
 }
 
+/* Small enough to stay in a last-level cache. */
+static job im2col_kitti(int channels, lw_dtype dtype)
+{
+    return im2col_job(list_pairs(build_map(find_sites(kitti_scan(), &surround_grid), &submanifold_window)), channels,
+                      dtype);
+}
+
 static job conv(int level, lw_dtype dtype)
 {
     return conv_job(level_map(level), level_channels(level), level_channels(level), dtype);
@@ -302,6 +309,7 @@ const bench_case bench_cases[] = {
     {"deformable_aggregation/sparse4d", aggregation, 0, WITH_PLAIN | WITH_READ | WITH_HALVES},
     {"deformable_aggregation_backward/sparse4d", aggregation_backward, 0, WITH_FILL},
     {"subm_conv_grad_im2col/level-1", im2col, 1, WITH_PLAIN | WITH_FILL | WITH_HALVES},
+    {"subm_conv_grad_im2col/kitti", im2col_kitti, 16, WITH_PLAIN | WITH_FILL},
     {"voxelize/kitti", voxelize_kitti, PADDED, 0},
     {"voxelize/kitti-mean", voxelize_kitti, MEANS, 0},
     {"voxelize/nuscenes-mean", voxelize_nuscenes, MEANS, 0},

@@ -37,10 +37,10 @@ static const test_operator op = {
     .shapes = &shapes,
 };
 
-/* From 32 MiB on, an output that is aligned to a vector goes past the cache. */
+/* From 16 MiB on, an output whose rows are whole cache lines goes past the cache. */
 static void streamed_output(void)
 {
-    make(&op, PLAIN, SHAPE(4096, 26, 30000, 80));
+    make(&op, PLAIN, SHAPE(2048, 26, 30000, 80));
     while ((uintptr_t)args.out % 64)
         OUTPUT(args.out, args.dtype, args.num_voxels * args.taps, args.channels);
     check();

@@ -20,7 +20,7 @@ typedef struct lw_subm_conv_grad_im2col_args {
     const void *valid_indices; /* [num_pairs] output row * taps + tap */
     const void *grad_out;      /* [num_voxels, channels] */
     void *out;                 /* [num_voxels, taps, channels] */
-    void *workspace;           /* see lw_subm_conv_grad_im2col_workspace_size() */
+    void *workspace;           /* lw_subm_conv_grad_im2col_workspace_size() asks for none */
     int64_t workspace_bytes;   /* its size */
     int64_t grad_out_stride;   /* 0: channels */
     lw_dtype dtype;            /* of grad_out and out; 0: fp32 */

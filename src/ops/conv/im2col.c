@@ -1,10 +1,14 @@
-/* The output is far larger than the inputs, so it is written once and in order. The pairs are first turned inside out,
- * into a table that names the row of grad_out for each place. */
+/* Each task owns a range of the output. It has to look through all the pairs for its own, but so takes them in order.
+ */
 #include "lanewise/im2col.h"
-#include "ops/conv/gather.h"
+#include "core/driver.h"
+#include "ops/conv/table.h"
+
+/* An output this large will have left most last-level caches before its reader comes. */
+enum { STREAM_BYTES = 16 << 20 };
 
 static lw_status plan_im2col(lw_call *call, const lw_subm_conv_grad_im2col_args *user,
-                             lw_subm_conv_grad_im2col_args *args, int32_t **sources)
+                             lw_subm_conv_grad_im2col_args *args)
 {
     LW_TRY(lw_read_args(call, user, args, sizeof *args));
     LW_TRY(LW_CHECK_COUNT(call, args, num_voxels, LW_MAX_ROWS));
@@ -15,21 +19,22 @@ static lw_status plan_im2col(lw_call *call, const lw_subm_conv_grad_im2col_args 
     LW_TRY(lw_check_index_type(call, args->index_type));
     lw_default_stride(&args->grad_out_stride, args->channels);
     lw_set_workspace(call, args->workspace, args->workspace_bytes);
-    *sources = lw_take(call, args->channels ? args->num_voxels * args->taps : 0, sizeof **sources);
     return LW_OK;
 }
 
-static void find_sources(const lw_subm_conv_grad_im2col_args *args, int32_t *restrict sources)
+typedef struct im2col_plan {
+    lw_im2col_fn *kernel;
+    lw_im2col_job job;
+    int64_t voxels;
+    int32_t owners;
+} im2col_plan;
+
+static void write_owned(const void *shared, int64_t owner, int32_t slot)
 {
-    const lw_indices inputs = {args->outidx_offset, args->index_type}, places = {args->valid_indices, args->index_type};
-    const uint64_t taps = (uint64_t)args->taps;
-    memset(sources, -1, (size_t)args->num_voxels * taps * sizeof *sources);
-    for (int64_t m = 0; m < args->num_pairs; m++) {
-        const uint64_t place = (uint64_t)lw_index(places, m);
-        /* A 32-bit division is several times faster on older cores. */
-        const uint64_t row = place >> 32 ? place / taps : (uint32_t)place / (uint32_t)taps;
-        sources[((uint64_t)lw_index(inputs, m) - row) * taps + place] = (int32_t)row;
-    }
+    (void)slot;
+    const im2col_plan *plan = shared;
+    const int64_t first = plan->voxels * owner / plan->owners;
+    plan->kernel(&plan->job, first, plan->voxels * (owner + 1) / plan->owners - first);
 }
 
 lw_status lw_subm_conv_grad_im2col_workspace_size(const lw_context *context, const lw_subm_conv_grad_im2col_args *user,
@@ -37,8 +42,7 @@ lw_status lw_subm_conv_grad_im2col_workspace_size(const lw_context *context, con
 {
     lw_call call = {.op = "subm_conv_grad_im2col", .context = context};
     lw_subm_conv_grad_im2col_args args;
-    int32_t *sources;
-    LW_TRY(plan_im2col(&call, user, &args, &sources));
+    LW_TRY(plan_im2col(&call, user, &args));
     return lw_workspace_size(&call, bytes);
 }
 
@@ -46,8 +50,7 @@ lw_status lw_subm_conv_grad_im2col(const lw_context *context, const lw_subm_conv
 {
     lw_call call = {.op = "subm_conv_grad_im2col", .context = context};
     lw_subm_conv_grad_im2col_args args;
-    int32_t *sources;
-    LW_TRY(plan_im2col(&call, user, &args, &sources));
+    LW_TRY(plan_im2col(&call, user, &args));
 
     const int64_t places = args.num_voxels * args.taps;
     const int32_t bytes = lw_dtype_bytes(args.dtype), index_bytes = lw_index_bytes(args.index_type);
@@ -65,12 +68,20 @@ lw_status lw_subm_conv_grad_im2col(const lw_context *context, const lw_subm_conv
     if (!places || !args.channels)
         return LW_OK;
 
-    find_sources(&args, sources);
-    lw_run_gather(&call, (lw_gather_job){.from = args.grad_out,
-                                         .from_step_bytes = lw_mul(args.grad_out_stride, bytes),
-                                         .rows = sources,
-                                         .count = places,
-                                         .to = args.out,
-                                         .row_bytes = args.channels * bytes});
+    const int64_t out_bytes = places * args.channels * bytes;
+    const im2col_plan plan = {.kernel = LW_PICK(lw_conv_table, &call, LW_FLOAT32)->im2col,
+                              .job = {.inputs = args.outidx_offset,
+                                      .places = args.valid_indices,
+                                      .index_type = args.index_type,
+                                      .num_pairs = args.num_pairs,
+                                      .taps = args.taps,
+                                      .from = args.grad_out,
+                                      .to = args.out,
+                                      .from_step_bytes = lw_mul(args.grad_out_stride, bytes),
+                                      .row_bytes = args.channels * bytes,
+                                      .stream = out_bytes >= STREAM_BYTES},
+                              .voxels = args.num_voxels,
+                              .owners = lw_slots(&call, args.num_voxels, out_bytes)};
+    lw_run_tiles(&call, plan.owners, plan.owners, write_owned, &plan);
     return LW_OK;
 }

@@ -4,7 +4,6 @@ driver_sources += files(
   'conv_product.c',
   'dense.c',
   'float_rows.c',
-  'gather.c',
   'im2col.c',
   'layer.c',
   'map.c',
@@ -19,6 +18,6 @@ driver_sources += files(
   'table.c',
   'weights.c',
 )
-f32_kernels += files('kernels/conv.c', 'kernels/conv_backward.c', 'kernels/gather.c')
+f32_kernels += files('kernels/conv.c', 'kernels/conv_backward.c', 'kernels/im2col.c')
 float_kernels += files('kernels/conv_epilogue.c', 'kernels/conv_pack.c')
 multiplier_kernels = files('kernels/conv.c', 'kernels/conv_pack.c')

@@ -2,7 +2,7 @@
 
 #define ROW(isa, elem)                                                                                     \
     {                                                                                                      \
-        LW_SYMBOL(gather, isa, f32), LW_SYMBOL(padded, isa, elem), LW_SYMBOL(outer, isa, f32),             \
+        LW_SYMBOL(im2col, isa, f32), LW_SYMBOL(padded, isa, elem), LW_SYMBOL(outer, isa, f32),             \
             LW_SYMBOL(sum_rows, isa, f32), LW_SYMBOL(epilogue, isa, elem), LW_SYMBOL(to_float, isa, elem), \
             LW_SYMBOL(from_float, isa, elem)                                                               \
     }

@@ -4,19 +4,19 @@
 
 #include "vector/convert.h"
 
-/* gather.c */
+/* im2col.c */
 
-typedef struct lw_gather_job {
+typedef struct lw_im2col_job {
+    const void *inputs, *places; /* [num_pairs] a voxel of `to`, and a row of `from` * taps + a tap */
+    lw_index_type index_type;
+    int64_t num_pairs, taps;
     const void *from;
-    int64_t from_step_bytes;
-    const int32_t *rows; /* [count] which row of `from`, or -1 for zeros */
-    int64_t count;
-    void *to; /* [count, row_bytes] */
-    int64_t row_bytes;
+    void *to; /* [voxels, taps, row_bytes] */
+    int64_t from_step_bytes, row_bytes;
     bool stream; /* the whole output is too large to stay in the cache */
-} lw_gather_job;
+} lw_im2col_job;
 
-typedef void lw_gather_fn(const lw_gather_job *job);
+typedef void lw_im2col_fn(const lw_im2col_job *job, int64_t first_voxel, int64_t voxels);
 
 /* conv.c, conv_pack.c, conv_epilogue.c and conv_backward.c. Their sums are fp32, in rows that are padded to whole
  * vectors, and have a spare row before the first. */
@@ -90,7 +90,7 @@ typedef void lw_outer_fn(const lw_outer_job *job);
 /* `sums` may be the first row. */
 typedef void lw_sum_rows_fn(float *sums, const float *rows, int64_t stride, int64_t count, int64_t channels);
 
-lw_gather_fn LW_VARIANTS(gather, LW_F32);
+lw_im2col_fn LW_VARIANTS(im2col, LW_F32);
 lw_padded_fn LW_VARIANTS(padded, LW_FLOATS);
 lw_outer_fn LW_VARIANTS(outer, LW_F32);
 lw_sum_rows_fn LW_VARIANTS(sum_rows, LW_F32);
@@ -102,7 +102,7 @@ lw_pack_fn LW_VARIANTS(pack, LW_FLOATS), LW_VARIANTS(pack, LW_EXTENSIONS);
 lw_convolve_fn LW_VARIANTS(convolve, LW_F32), LW_VARIANTS(convolve, LW_EXTENSIONS);
 
 typedef struct lw_conv_kernels {
-    lw_gather_fn *gather;
+    lw_im2col_fn *im2col;
     lw_padded_fn *padded;
     lw_outer_fn *outer;
     lw_sum_rows_fn *sum_rows;
