@@ -69,6 +69,9 @@ LW_INLINE int64_t reduce_terms(const edge_pass *pass, float *table, bool is_max)
     for (int64_t e = 0; e < pass->job.count; e++) {
         float *row = table_row(pass, table, e, &group);
         const vec continues = vec_load_broadcast(&pass->job.labels[e]);
+        /* This loop waits on its chain of additions, and memory has nothing else to do. */
+        if (pass->whole && !is_max)
+            span_prefetch(pass->job.out, (uint64_t)(e * pass->job.out_stride), sizeof(elem), s);
         FOR_EACH_VEC(v, s) {
             const vec term = span_load_f32(term_row(pass, e), s, v);
             if (!pass->whole)

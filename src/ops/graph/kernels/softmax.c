@@ -14,17 +14,6 @@
 /* Within this, a quotient of two exps is a normal float and no sum of them overflows. */
 static const float MAX_PLAIN_SCORE = 40;
 
-LW_INLINE vec finite_size(vec score)
-{
-    const vec size = vec_and(score, vec_int_set(INT32_MAX));
-    return vec_select(vec_less(size, vec_set(__builtin_inff())), size, vec_zero());
-}
-
-LW_INLINE bool in_range(vec sizes)
-{
-    return !vec_mask_to_bits(vec_less(vec_set(MAX_PLAIN_SCORE), sizes));
-}
-
 /* The run's scores side by side: where they are if they are so already, or else copied into `room`. */
 LW_INLINE const elem *pack_scores(const edge_pass *pass, elem *room)
 {
@@ -56,25 +45,38 @@ LW_INLINE void subtract_maxima(const edge_pass *pass)
 enum { EXP_LANES = EXP_VECS * VEC_LANES };
 _Static_assert((int)EXP_LANES <= (int)LW_REPEAT_LANES, "terms has one spare repeat");
 
+LW_INLINE bool in_range(const elem *scores, int lanes)
+{
+    vec largest = vec_zero();
+    FOR_UNROLLED(v, EXP_VECS) {
+        const vec size = vec_and(elem_load(scores + v * VEC_LANES, lanes - v * VEC_LANES), vec_int_set(INT32_MAX));
+        largest = vec_max_fast(largest, vec_select(vec_less(size, vec_set(__builtin_inff())), size, vec_zero()));
+    }
+    return !vec_mask_to_bits(vec_less(vec_set(MAX_PLAIN_SCORE), largest));
+}
+
+/* A small sum of squares shows at a quarter of the cost that scores are in range. From 1, it is never subnormal. */
 LW_INLINE bool exp_piece(float *terms, const elem *scores, int lanes)
 {
-    vec values[EXP_VECS], largest = vec_zero();
+    vec values[EXP_VECS], squares = vec_set(1);
     FOR_UNROLLED(v, EXP_VECS) {
         values[v] = elem_load(scores + v * VEC_LANES, lanes - v * VEC_LANES);
-        largest = vec_max_fast(largest, finite_size(values[v]));
+        squares = vec_fma(values[v], values[v], squares);
     }
     exp_into(terms, values);
-    return in_range(largest);
+    const vec_mask small = vec_less(squares, vec_set(MAX_PLAIN_SCORE * MAX_PLAIN_SCORE));
+    return vec_mask_to_bits(small) == (1U << VEC_LANES) - 1 || in_range(scores, lanes);
 }
 
 /* Stops at a score that is out of range. This pass mostly computes, which leaves memory free to fetch what comes next:
- * the scores after these, and `out`. */
+ * the scores after these, and `out` unless it is NULL. */
 LW_NOINLINE bool exp_scores(float *terms, const elem *scores, int64_t lanes, const elem *out)
 {
     int64_t i = 0;
     for (; i + EXP_LANES <= lanes; i += EXP_LANES) {
         span_prefetch(scores, (uint64_t)(lanes + i), sizeof(elem), whole_span(0, EXP_LANES));
-        span_prefetch(out, (uint64_t)i, sizeof(elem), whole_span(0, EXP_LANES));
+        if (out)
+            span_prefetch(out, (uint64_t)i, sizeof(elem), whole_span(0, EXP_LANES));
         if (!exp_piece(terms + i, scores + i, EXP_LANES))
             return false;
     }
@@ -117,7 +119,7 @@ LW_INLINE void whole_groups(const lw_edge_job *job, span s)
     const edge_pass pass = begin_pass(job, true, s);
     const elem *scores = pack_scores(&pass, job->scores);
     const int64_t lanes = job->count * s.lanes;
-    if (!exp_scores(job->terms, scores, lanes, pass.job.out)) {
+    if (!exp_scores(job->terms, scores, lanes, NULL)) {
         KERNEL(to_float)(job->terms, scores, lanes);
         reduce_terms(&pass, job->maxima, true);
         subtract_maxima(&pass);
@@ -141,7 +143,7 @@ LW_INLINE void one_step(const lw_edge_job *job, lw_edge_step step, bool *done, s
         subtract_maxima(&pass);
         exp_terms(job->terms, lanes);
     } else if (!exp_scores(job->terms, scores, lanes,
-                           step == LW_EDGES_SUM ? scores : edge_row(&pass, pass.job.out, job->out_stride, 0))) {
+                           step == LW_EDGES_SUM ? NULL : edge_row(&pass, pass.job.out, job->out_stride, 0))) {
         *done = false;
         return;
     }
