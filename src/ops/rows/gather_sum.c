@@ -76,17 +76,26 @@ static lw_status check_edges(const lw_call *call, const edge_plan *plan, lw_arra
     return LW_OK;
 }
 
+static void find_starts(const int32_t *ascending_rows, int64_t edges, int64_t groups, int32_t *starts)
+{
+    memset(starts, 0, (size_t)groups * sizeof *starts);
+    for (int64_t e = 0; e < edges; e++)
+        starts[ascending_rows[e]]++;
+    lw_sizes_to_starts(starts, groups);
+}
+
 /* Completes a job that has its two arrays, and runs it. Each group keeps its edges in their order. */
 static void sum_along(const lw_call *call, const edge_plan *plan, lw_reduce_job job, const int32_t *from, edge_ends to,
                       int64_t groups)
 {
     const lw_gather_sum_args *args = &plan->args;
     job.groups = (lw_groups){plan->starts, from, groups, args->num_edges};
-    if (args->ptr)
+    if (args->ptr) {
         job.groups.starts = lw_narrow((lw_indices){args->ptr, args->index_type}, groups, plan->starts);
-    else
+    } else if (to.ascending) {
+        find_starts(to.rows, args->num_edges, groups, plan->starts);
+    } else {
         lw_group_rows(to.rows, args->num_edges, groups, plan->starts, plan->edges);
-    if (!to.ascending) {
         for (int64_t i = 0; i < args->num_edges; i++)
             plan->members[i] = from[plan->edges[i]];
         job.groups.members = plan->members;
