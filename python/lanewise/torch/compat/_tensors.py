@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ..._checks import Checks
 from .._bridge import check
 
 
@@ -22,9 +23,7 @@ def fill(name: str, out: Tensor, values: Tensor) -> None:
 
 def check_shape(name: str, tensor: Tensor, *shape: int | str) -> None:
     """An axis that is given by its name may have any size."""
-    sizes = zip(shape, tensor.shape, strict=False)
-    if tensor.dim() != len(shape) or any(isinstance(want, int) and want != size for want, size in sizes):
-        raise ValueError(f"{name} has shape {list(tensor.shape)}, but must be [{', '.join(map(str, shape))}]")
+    Checks("lanewise").shaped(name, tensor, shape)  # type: ignore[arg-type]
 
 
 def check_indices(name: str, indices: Tensor, count: int | Tensor, least: int = 0) -> None:
