@@ -107,6 +107,15 @@ def bev_pool_v2(depth: Tensor, feat: Tensor, out: Tensor, *lists: Tensor) -> Non
     fill("out", out, gather_sum(feat.detach().flatten(0, -2), *edges, num_targets=out.shape[:-1].numel()))
 
 
+def pool_gradients(
+    grad: Tensor, depth: Tensor, feat: Tensor, ranks_depth: Tensor, ranks_feat: Tensor, ranks_bev: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Those of depth and feat, from checked ranks."""
+    edges = ranks_feat, ranks_bev, depth.detach().flatten()[ranks_depth], None
+    to_feat, to_depth = _OPS.gather_sum_backward(grad.flatten(0, -2), feat.detach().flatten(0, -2), *edges, [True] * 2)
+    return depth.new_zeros(depth.numel()).index_add_(0, ranks_depth, to_depth).view_as(depth), to_feat.view_as(feat)
+
+
 def bev_pool_v2_gradients(
     grad: Tensor, grad_depth: Tensor, grad_feat: Tensor, depth: Tensor, feat: Tensor, *lists: Tensor
 ) -> None:
@@ -114,7 +123,6 @@ def bev_pool_v2_gradients(
     ranks_depth, ranks_feat, ranks_bev, lengths, starts = lists
     check_ranks(depth, feat, ranks_depth, ranks_feat, ranks_bev, grad.shape[:-1].numel())
     rows, _ = _interval_rows(lengths, starts, len(ranks_bev))
-    edges = ranks_feat[rows], ranks_bev[rows], depth.detach().flatten()[ranks_depth[rows]], None
-    to_feat, to_depth = _OPS.gather_sum_backward(grad.flatten(0, -2), feat.detach().flatten(0, -2), *edges, [True] * 2)
+    to_depth, to_feat = pool_gradients(grad, depth, feat, ranks_depth[rows], ranks_feat[rows], ranks_bev[rows])
     fill("feat_grad", grad_feat, to_feat)
-    grad_depth.view(-1).index_add_(0, ranks_depth[rows], to_depth.detach())
+    fill("depth_grad", grad_depth, grad_depth.view_as(to_depth) + to_depth)

@@ -63,12 +63,11 @@ def _pool_v3_gradients(
     grad: Tensor, depth: Tensor | None, feat: Tensor, ranks_depth: Any, ranks_feat: Any, ranks_bev: Tensor
 ) -> tuple[Tensor | None, Tensor]:
     grad = grad.flatten(0, -2)
-    edges = _edges(depth, feat, ranks_depth, ranks_feat, ranks_bev, len(grad))
-    if depth is None:
-        rows = grad[ranks_bev].flatten()
-        return None, pad(rows, (0, feat.numel() - len(rows))).view_as(feat)
-    to_feat, to_depth = torch.ops.lanewise.gather_sum_backward(grad, *edges, None, [True, True])
-    return depth.new_zeros(depth.numel()).index_add_(0, ranks_depth, to_depth).view_as(depth), to_feat.view_as(feat)
+    if depth is not None:
+        _camera.check_ranks(depth, feat, ranks_depth, ranks_feat, ranks_bev, len(grad))
+        return _camera.pool_gradients(grad, depth, feat, ranks_depth, ranks_feat, ranks_bev)
+    rows = grad[_edges(None, feat, None, None, ranks_bev, len(grad))[2]].flatten()
+    return None, pad(rows, (0, feat.numel() - len(rows))).view_as(feat)
 
 
 def _pillars(places: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
