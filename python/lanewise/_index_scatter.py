@@ -20,6 +20,7 @@ _forward = Operator(
     (OUT, "out arg workspace"),
     (c_int64, "workspace_bytes src_stride out_stride"),
     _TYPES,
+    python_members={"num_targets": "size"},
 )
 _backward = Operator(
     "scatter_backward",
@@ -63,10 +64,7 @@ def scatter(
     size = check.targets("size", size, "index", index)
     out = empty((size, *src.shape[1:]), src.dtype)
     arg = empty(out.shape, INT32) if return_arg else None
-    try:
-        _forward(num_rows=len(src), num_targets=size, src=src, index=index, out=out, arg=arg, **members)
-    except ValueError as error:
-        raise ValueError(str(error).replace("num_targets", "size")) from None
+    _forward(num_rows=len(src), num_targets=size, src=src, index=index, out=out, arg=arg, **members)
     return out if arg is None else (out, arg)
 
 

@@ -47,10 +47,12 @@ lib = _load()
 VERSION: str = lib.lw_version().decode()
 
 
-def check(status: int, op: str | None = None) -> None:
-    """A message opens with the C function's name. `op` replaces it, where the user called Python by another."""
+def check(status: int, op: str | None = None, members: dict[str, str] | None = None) -> None:
+    """A message opens with the C function's name. `op` replaces it, and `members` other names, with Python's."""
     if status:
         message = lib.lw_last_error().decode(errors="replace")
         if op is not None:
             message = f"{op}: {message.partition(': ')[2]}"
+        for member, name in (members or {}).items():
+            message = message.replace(member, name)
         raise MemoryError(message) if status == _ERROR_MEMORY else ValueError(message)

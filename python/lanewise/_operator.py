@@ -34,8 +34,11 @@ class Operator:
     use in place. It checks no shape and no type: that is for `Checks`.
     """
 
-    def __init__(self, name: str, *runs: Run, python_name: str | None = None) -> None:
-        self._python_name = python_name
+    def __init__(
+        self, name: str, *runs: Run, python_name: str | None = None, python_members: dict[str, str] | None = None
+    ) -> None:
+        """Errors use `python_name` and `python_members`, where Python's names are not C's."""
+        self._python_names = python_name, python_members
         self._struct = struct(f"{name}_args", *runs)
         self._size = sizeof(self._struct)
         self._run = getattr(lib, f"lw_{name}")
@@ -101,7 +104,7 @@ class Operator:
     def _workspace_bytes(self, context: c_void_p, reference: Any) -> int:
         assert self._workspace_size is not None
         needed = c_int64()
-        check(self._workspace_size(context, reference, byref(needed)), self._python_name)
+        check(self._workspace_size(context, reference, byref(needed)), *self._python_names)
         return needed.value
 
     def run(self, args: Structure) -> None:
@@ -122,4 +125,4 @@ class Operator:
                 finally:
                     local.trim()
         if status:
-            check(status, self._python_name)
+            check(status, *self._python_names)
