@@ -48,6 +48,12 @@ def with_fallback(ours: Callable[..., Any], original: Callable[..., Any]) -> Cal
     return functools.wraps(original)(FunctionType(patched.__code__, names, closure=patched.__closure__))
 
 
+def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """`wrapper` takes the original before its arguments."""
+    original = getattr(owner, name)
+    setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs)))
+
+
 def rebind(original: Any, patched: Any, prefix: str = "") -> None:
     """Replaces a function in each module that has bound it under its own name."""
     key = original.__name__

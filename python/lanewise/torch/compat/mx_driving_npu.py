@@ -15,7 +15,8 @@ from torch import Tensor
 
 from .. import _patch
 from .._imports import displace, module_of
-from . import cuda
+from . import cuda, wrap
+from ._absent_devices import stand_in_for
 
 
 def _to_npu(tensor: Tensor, *_args: object, **_kwargs: object) -> Tensor:
@@ -114,8 +115,8 @@ def _transfer_to_npu(name: str) -> ModuleType:
 
 
 def enable() -> None:
-    cuda.stand_in_for("npu")
-    cuda.wrap(torch.autocast, "__init__", _without_autocast)
+    stand_in_for("npu")
+    wrap(torch.autocast, "__init__", _without_autocast)
     for name, entry_points in _MODULES.items():
         displace(name, partial(module_of, entry_points={**entry_points, "__path__": []}))
         importlib.import_module(name)
