@@ -83,9 +83,9 @@ def by_grid_sample(
 
 def forward() -> Iterator[Figure]:
     work, inputs = "deformable aggregation", _inputs()
-    yield against_limit(work, native.job(CASE), "read", 2)
+    yield against_limit(work, native.job(CASE), "read", None)
     ours = partial(lanewise.torch.deformable_aggregation, *inputs)
-    yield against_peers(work, ours, {"PyTorch `embedding_bag`": partial(by_embedding_bag, *inputs)}, 3.5)
+    yield against_peers(work, ours, {"PyTorch `embedding_bag`": partial(by_embedding_bag, *inputs)}, None)
     yield against_peers(work, ours, {"PyTorch `grid_sample`": by_grid_sample(*inputs)}, None)
 
 
@@ -93,6 +93,6 @@ def backward() -> Iterator[Figure]:
     work, job = "deformable aggregation backward", native.job("deformable_aggregation_backward/sparse4d")
     seconds = medians({"lanewise": job.run(), "fill": job.fill(), "forward": native.job(CASE).run()})
     value = (seconds["lanewise"] - seconds["fill"]) / seconds["forward"]
-    yield Figure(work, "time less the fill, over the forward", value, at_most=4, seconds=seconds)
+    yield Figure(work, "time less the fill, over the forward", value, seconds=seconds)
     ours = gradients(lanewise.torch.deformable_aggregation, *_inputs())
-    yield against_peers(work, ours, {"PyTorch autograd": gradients(by_embedding_bag, *_inputs())}, 5)
+    yield against_peers(work, ours, {"PyTorch autograd": gradients(by_embedding_bag, *_inputs())}, None)

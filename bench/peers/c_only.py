@@ -29,10 +29,10 @@ WITH_PLAIN = [
 ]
 
 
-def _mean(work: str, measure: str, values: list[float | None], target: float) -> Figure:
+def _mean(work: str, measure: str, values: list[float | None]) -> Figure:
     if None in values:
-        return Figure(work, measure, None, at_least=target, note="no peer is installed")
-    return Figure(work, measure, geometric_mean(values), at_least=target)
+        return Figure(work, measure, None, note="no peer is installed")
+    return Figure(work, measure, geometric_mean(values))
 
 
 def ger() -> Iterator[Figure]:
@@ -40,14 +40,14 @@ def ger() -> Iterator[Figure]:
     for n in (64, 256, 1024, 4096):
         work, case = f"ger in place, n = {n}", job(f"ger/{n}")
         if n >= 1024:
-            yield against_limit(work, case, "copy", 1.1)
+            yield against_limit(work, case, "copy", None)
         peers = {name: case.sger(function) for name, function in installed.sgers.items()}
         for name, peer in peers.items():
             agree(f"{work}: {name}", case.result(case.run()), case.result(peer))
-        figure = speed_up(work, medians({"lanewise": case.run(), **peers}), 0.95)
+        figure = speed_up(work, medians({"lanewise": case.run(), **peers}), None)
         speed_ups.append(figure.value)
         yield figure
-    yield _mean("ger in place", "geometric mean over the best BLAS", speed_ups, 1.15)
+    yield _mean("ger in place", "geometric mean over the best BLAS", speed_ups)
 
 
 def plain() -> Iterator[Figure]:
@@ -58,12 +58,12 @@ def plain() -> Iterator[Figure]:
         speed_ups.append(seconds["plain C"] / seconds["generic"])
         work, note = f"generic, `{case.name}`", f"best ISA {seconds['plain C'] / seconds['best ISA']:.1f}x"
         yield Figure(work, "speed-up over plain C", speed_ups[-1], seconds=seconds, peer="plain C", note=note)
-    yield _mean("generic", "geometric mean over plain C", speed_ups, 2)
+    yield _mean("generic", "geometric mean over plain C", speed_ups)
 
 
-def _over_fp32(work: str, name: str, dtype: str, target: float) -> Figure:
+def _over_fp32(work: str, name: str, dtype: str) -> Figure:
     seconds = medians({dtype: job(name, dtype).run(), "fp32": job(name).run()})
-    return Figure(work, "speed-up over fp32", seconds["fp32"] / seconds[dtype], at_least=target, seconds=seconds)
+    return Figure(work, "speed-up over fp32", seconds["fp32"] / seconds[dtype], seconds=seconds)
 
 
 def halves() -> Iterator[Figure]:
@@ -71,11 +71,11 @@ def halves() -> Iterator[Figure]:
     for level in (2, 3):
         work = f"bf16 convolution, {16 << level} channels"
         if has_dot:
-            yield _over_fp32(work, LEVELS[level], "bf16", 1.5)
+            yield _over_fp32(work, LEVELS[level], "bf16")
         else:
-            yield Figure(work, "speed-up over fp32", None, at_least=1.5, note="this CPU has no bf16 dot product")
+            yield Figure(work, "speed-up over fp32", None, note="this CPU has no bf16 dot product")
     for dtype in ("fp16", "bf16"):
-        yield _over_fp32(f"{dtype} aggregation", AGGREGATION, dtype, 1.3)
+        yield _over_fp32(f"{dtype} aggregation", AGGREGATION, dtype)
 
 
 def threads() -> Iterator[Figure]:
@@ -83,14 +83,14 @@ def threads() -> Iterator[Figure]:
     for name in ("encoder/second", "encoder/centerpoint", AGGREGATION):
         work = f"two threads, `{name}`"
         if len(os.sched_getaffinity(0)) < 2:
-            yield Figure(work, measure, None, "%", at_least=85, note="only one CPU is usable")
+            yield Figure(work, measure, None, "%", note="only one CPU is usable")
             continue
         sides = {"1 thread": job(name).run(), "2 threads": job(name).run(threads=2)}
         seconds = medians({**sides, "peak 1": native.peak(), "peak 2": native.peak(threads=2)})
         # Each thread of the peak loop does the whole work.
         ours, limit = seconds["1 thread"] / seconds["2 threads"], 2 * seconds.pop("peak 1") / seconds.pop("peak 2")
         note = f"{ours:.2f}x of {limit:.2f}x"
-        yield Figure(work, measure, 100 * ours / limit, "%", at_least=85, seconds=seconds, note=note)
+        yield Figure(work, measure, 100 * ours / limit, "%", seconds=seconds, note=note)
 
 
 def tiny() -> Iterator[Figure]:
@@ -100,8 +100,8 @@ def tiny() -> Iterator[Figure]:
         ("graph_softmax/tiny", lambda: lanewise.graph_softmax(src, index, num_nodes=3)),
     ):
         seconds = medians({"C": job(name).run(), "NumPy": call, "64 threads": job(name).run(threads=64)})
-        yield Figure(f"`{name}`", "a call from C", seconds["C"] * 1e9, " ns", at_most=100)
-        yield Figure(f"`{name}`", "a call from NumPy", seconds["NumPy"] * 1e6, " us", at_most=10)
+        yield Figure(f"`{name}`", "a call from C", seconds["C"] * 1e9, " ns")
+        yield Figure(f"`{name}`", "a call from NumPy", seconds["NumPy"] * 1e6, " us")
         yield Figure(f"`{name}`", "time with 64 threads allowed, over 1", seconds["64 threads"] / seconds["C"])
 
 

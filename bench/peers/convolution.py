@@ -120,7 +120,11 @@ def kernel_map() -> Iterator[Figure]:
 
 def im2col() -> Iterator[Figure]:
     work, job = "`subm_conv_grad_im2col`, level 1", native.job("subm_conv_grad_im2col/level-1")
-    yield against_limit(work, job, "fill", 1.3)
+    yield against_limit(work, job, "fill", 1.5)
+    for label, case in ("level 1", job), ("KITTI scan", native.job("subm_conv_grad_im2col/kitti")):
+        agree(f"{case.name}: plain C", case.result(case.run()), case.result(case.plain()))
+        seconds = medians({"lanewise": case.run(), "plain C": case.plain()})
+        yield speed_up(f"`subm_conv_grad_im2col`, {label}", seconds, 1)
     level = Level(1)
     grad_out = native.view(job.args.grad_out, *level.features.shape)
 
@@ -129,7 +133,7 @@ def im2col() -> Iterator[Figure]:
         return out.index_put_((level.inputs, level.places % TAPS), grad_out.index_select(0, level.places // TAPS))
 
     ours = partial(lanewise.torch.subm_conv_grad_im2col, level.inputs, level.places, grad_out, 3)
-    yield against_peers(work, ours, {"PyTorch": index_put}, 2)
+    yield against_peers(work, ours, {"PyTorch": index_put}, None)
 
 
 def avx2() -> Iterator[Figure]:

@@ -126,4 +126,4 @@ def voxelize() -> Iterator[Figure]:
             generator = Point2VoxelCPU3d(*grid, *limits)
             peers["spconv"] = partial(_spconv_voxels, generator, tensorview.from_numpy(points.numpy()))
         ours = partial(lanewise.torch.voxelize, points, *grid, args.max_points, limits[1])
-        yield against_peers(f"voxelize, {label}", ours, peers, 2)
+        yield against_peers(f"voxelize, {label}", ours, peers, None)

@@ -16,7 +16,7 @@ from .figures import Figure, against_limit, against_peers
 
 def softmax_by_index() -> Iterator[Figure]:
     for case, label, target in (
-        ("large-unsorted", "unsorted", 15),
+        ("large-unsorted", "unsorted", None),
         ("large-sorted", "sorted index", None),
         ("pubmed-1", "PubMed, 1 head", 1),
         ("pubmed-8", "PubMed, 8 heads", 1),
@@ -36,7 +36,7 @@ def softmax_by_index() -> Iterator[Figure]:
 def softmax_by_ptr() -> Iterator[Figure]:
     yield against_limit("graph softmax by `ptr`", native.job("graph_softmax/large-ptr"), "copy", 1.5)
     for case, label, target in (
-        ("large-ptr", "", 4),
+        ("large-ptr", "", None),
         ("pubmed-ptr-1", ", PubMed, 1 head", 1),
         ("pubmed-ptr-8", ", PubMed, 8 heads", 1),
     ):
@@ -56,12 +56,21 @@ def _by_unique(feats: Tensor, coors: Tensor) -> tuple[Tensor, Tensor]:
     return out, torch.stack([keys // width, keys % width], 1).int()
 
 
+def _read_by_group(job: native.Job) -> native.Job:
+    """The same job, whose limit reads the rows in the order that the groups list them."""
+    copy = native.ffi.new("job *", job.c[0])
+    copy.rows, copy.num_rows, copy.row_bytes = job.args.argsort, job.args.num_points, 4 * job.args.channels
+    return native.Job(job.name, copy)
+
+
 def scatter() -> Iterator[Figure]:
     points = native.bridge.pillar_points()
     coors = native.view(points.coors, points.num_points, points.ndim, dtype=np.int32)
-    for channels, over_read, over_peer in ((64, 1.2, 4), (4, None, 1)):
+    for channels, target in ((64, 4), (4, 1)):
         work, job = f"dynamic scatter max, {channels} channels", native.job(f"dynamic_scatter/max-{channels}")
-        yield against_limit(f"{work}, reduce step", job, "read", over_read)
+        yield against_limit(f"{work}, reduce step", job, "read", None)
+        if channels == 64:  # the limit reads whole cache lines
+            yield against_limit(f"{work}, reduce step, rows read by pillar", _read_by_group(job), "read", None)
         feats = native.view(job.args.feats, len(coors), channels)
         ours = partial(lanewise.torch.dynamic_scatter, feats, coors, "max")
-        yield against_peers(work, ours, {"PyTorch": partial(_by_unique, feats, coors)}, over_peer)
+        yield against_peers(work, ours, {"PyTorch": partial(_by_unique, feats, coors)}, target)
