@@ -249,9 +249,9 @@ lw_status lw_group_points(const lw_context *context, const lw_group_points_args 
     LW_TRY(lw_check_arrays(&call, arrays, LW_COUNT(arrays)));
     LW_TRY(measure_extents(&call, &plan));
 
-    /* Counting is the faster on one thread, where its counters fit. */
+    /* Counting is serial, but where its counters fit it is twice as fast as the sort on two threads. */
     const int64_t cells = volume(&plan, 0, ndim);
-    const bool counts = plan.pieces == 1 && cells <= lw_min(2 * points - 2, INT32_MAX);
+    const bool counts = plan.pieces <= 4 && cells <= lw_min(2 * points - 2, INT32_MAX);
     const int64_t voxels = !points ? 0 : (counts ? group_by_counting : group_by_sorting)(&call, &plan, cells);
     if (args->voxel_coors)
         lw_run_ranges(&call, voxels, LW_CACHE_LINE, write_coors, args);
