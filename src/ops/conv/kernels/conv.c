@@ -4,66 +4,57 @@
 #include "ops/conv/kernels/multiply.h"
 
 enum {
-    /* Addresses are worked out for this many pairs at a time, in a loop of their own, which keeps the tiles' loop short
-     * of integer work. Every tile height divides it. */
-    BATCH_PAIRS = 120,
-    /* Far enough for a row to arrive from the last-level cache when tiles are short. */
+    /* Far enough for a row to arrive from the last-level cache when tiles are short; twice this if a row is one line.
+     */
     LOOKAHEAD_PAIRS = 16,
+    /* A tap's list goes on in the next call for that tap, by when so many more of its pairs are in the cache. */
+    LOOKAHEAD_LIST = 256,
     /* A deeper product is summed in pieces, since the rounding of one long run drifts. */
     PIECE_WORDS = 512,
 };
 
-typedef struct batch {
-    const char *inputs[BATCH_PAIRS + LOOKAHEAD_PAIRS + TILE_MAX_ROWS];
-    float *sums[BATCH_PAIRS + TILE_MAX_ROWS];
-    int64_t count;
-} batch;
-
-/* The rows of a last tile that has no pairs for them add into the spare row of the sums. */
-LW_NOINLINE void find_rows(batch *restrict rows, const lw_tap_job *job, int64_t first)
-{
-    const lw_pair *pairs = job->pairs + first;
-    const int64_t count = rows->count = lw_min(BATCH_PAIRS, job->count - first), last = job->readable - first - 1;
-    const uintptr_t row_bytes = (uintptr_t)job->sums_stride * sizeof(float);
-    const uintptr_t origin = (uintptr_t)job->sums - (uintptr_t)job->first_rank * row_bytes;
-    for (int64_t p = 0; p < count; p++) {
-        rows->inputs[p] = job->features + pairs[p].input * job->features_step_bytes;
-        rows->sums[p] = (float *)(origin + (uintptr_t)pairs[p].rank * row_bytes);
-    }
-    for (int64_t p = count; p < count + LOOKAHEAD_PAIRS + TILE_MAX_ROWS; p++)
-        rows->inputs[p] = job->features + pairs[lw_min(p, last)].input * job->features_step_bytes;
-    for (int64_t p = count; p < count + TILE_MAX_ROWS; p++)
-        rows->sums[p] = job->sums - job->sums_stride;
-}
-
-LW_INLINE void convolve_rows(const batch *all, const float *weights, int64_t depth, int64_t words, int64_t first_column,
+LW_INLINE void convolve_rows(const lw_tap_job *job, const float *weights, int64_t words, int64_t first_column,
                              int64_t end_column, int vecs, int64_t first, int rows)
 {
-    const tile t = {all->inputs + first, all->sums + first, rows, vecs, true};
-    for (int64_t line = 0; line < words * 4; line += LW_CACHE_LINE)
+    const lw_pair *pairs = job->pairs + first;
+    lw_prefetch(pairs, LOOKAHEAD_LIST * sizeof *pairs);
+    const int64_t ahead = words * 4 <= LW_CACHE_LINE ? 2 * LOOKAHEAD_PAIRS : LOOKAHEAD_PAIRS;
+    if (first + ahead + rows <= job->readable)
+        for (int64_t line = 0; line < words * 4; line += LW_CACHE_LINE)
+            FOR_UNROLLED(r, rows)
+                __builtin_prefetch(job->features + line + pairs[ahead + r].input * job->features_step_bytes);
+
+    /* The rows of a last tile that has no pairs for them add into the spare row of the sums. */
+    lw_pair padded[TILE_MAX_ROWS];
+    if (__builtin_expect(first + rows > job->count, 0)) {
+        const lw_pair spare = {pairs->input, (int32_t)job->first_rank - 1};
         FOR_UNROLLED(r, rows)
-            __builtin_prefetch(t.left[LOOKAHEAD_PAIRS + r] + line);
+            padded[r] = *(first + r < job->count ? pairs + r : &spare);
+        pairs = padded;
+    }
+    const char *inputs[TILE_MAX_ROWS];
+    float *sums[TILE_MAX_ROWS];
+    FOR_UNROLLED(r, rows) {
+        inputs[r] = job->features + pairs[r].input * job->features_step_bytes;
+        sums[r] = job->sums + (pairs[r].rank - job->first_rank) * job->sums_stride;
+    }
+    const tile t = {inputs, sums, rows, vecs, .consecutive = true};
     for (int64_t column = first_column; column < end_column; column += vecs * VEC_LANES)
-        multiply_tile(&t, 1, weights + column * depth, words, column);
+        multiply_tile(&t, 1, weights + column * job->depth, words, column);
 }
 
-LW_INLINE void convolve_panels(const batch *all, const lw_tap_job *job, int64_t word, int64_t first_column,
-                               int64_t end_column, int vecs)
+LW_INLINE void convolve_panels(const lw_tap_job *job, int64_t word, int64_t first_column, int64_t end_column, int vecs)
 {
-    const int64_t count = all->count, words = lw_min(PIECE_WORDS, job->depth - word);
+    const int64_t words = lw_min(PIECE_WORDS, job->depth - word);
     const float *weights = job->weights + word * vecs * VEC_LANES;
-    FOR_EACH_TILE(count, vecs, convolve_rows, all, weights, job->depth, words, first_column, end_column, vecs);
+    FOR_EACH_TILE(job->count, vecs, convolve_rows, job, weights, words, first_column, end_column, vecs);
 }
 
 void KERNEL(convolve)(const lw_tap_job *shared)
 {
     lw_tap_job job = *shared;
-    batch rows;
     for (int64_t word = 0; word < job.depth; word += PIECE_WORDS) {
         job.features = shared->features + word * 4;
-        for (int64_t first = 0; first < job.count; first += BATCH_PAIRS) {
-            find_rows(&rows, &job, first);
-            FOR_EACH_PANEL_WIDTH(job.sums_stride, convolve_panels, &rows, &job, word);
-        }
+        FOR_EACH_PANEL_WIDTH(job.sums_stride, convolve_panels, &job, word);
     }
 }

@@ -9,7 +9,7 @@ LW_INLINE int64_t output_row(const lw_epilogue_job *job, int64_t i)
 
 LW_INLINE void finish_span(const lw_epilogue_job *job, span s)
 {
-    enum { LOOKAHEAD_ROWS = 8 };
+    enum { LOOKAHEAD_ROWS = 32 }; /* a narrow row takes a few cycles, and its line comes from memory */
     const vec floor = vec_set(job->relu ? 0 : -__builtin_inff());
     vec scale[REPEAT_VECS], bias[REPEAT_VECS];
     FOR_EACH_VEC(v, s) {

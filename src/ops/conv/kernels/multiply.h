@@ -22,6 +22,10 @@ typedef struct tile {
     float *const *sums;      /* [rows] */
     int rows, vecs;          /* constants */
     bool consecutive;        /* `step` is 1; a constant, so that a tile whose step varies has no code for that case */
+    /* Optional, [depth]: each step prefetches `ahead_bytes` into one of these rows, so that memory keeps time with the
+     * arithmetic. Not for consecutive steps. */
+    const float *const *ahead;
+    uint64_t ahead_bytes;
 } tile;
 
 LW_INLINE vec multiply_add(vec right, vec left, vec sum)
@@ -88,8 +92,11 @@ LW_INLINE void multiply_tile(const tile *t, int64_t step, const float *right, in
     /* Unrolled late, by the compiler: copies made in the source get registers of their own, and some sums spill. */
 #pragma GCC unroll 4
 #endif
-    for (; offset; offset += step * 4, right += width)
+    for (int64_t k = 0; offset; offset += step * 4, right += width, k++) {
+        if (t->ahead)
+            lw_prefetch(t->ahead[k], t->ahead_bytes);
         multiply_step(t, products, ends, offset, right);
+    }
 
     FOR_UNROLLED(r, t->rows) {
         FOR_UNROLLED(v, t->vecs) {
@@ -99,17 +106,24 @@ LW_INLINE void multiply_tile(const tile *t, int64_t step, const float *right, in
     }
 }
 
+/* Whether a tile of the full height takes the next of `left` rows. Four and four beat six and two, since two rows wait
+ * for their own sums. */
+LW_INLINE bool takes_full_tile(int64_t left, int height)
+{
+    return left > lw_min(height - 1, 4) && !(height == 6 && left == 8);
+}
+
 /* Calls function(..., first row, tile rows) over `count` rows. The last tile is the smallest that holds what is left,
  * so it may have rows to spare. */
-#define FOR_EACH_TILE(count, vecs, function, ...)                                          \
-    do {                                                                                   \
-        int64_t first_ = 0;                                                                \
-        for (; (count)-first_ > lw_min(TILE_ROWS(vecs) - 1, 4); first_ += TILE_ROWS(vecs)) \
-            function(__VA_ARGS__, first_, TILE_ROWS(vecs));                                \
-        if (TILE_ROWS(vecs) > 3 && (count)-first_ > 2)                                     \
-            function(__VA_ARGS__, first_, 4);                                              \
-        else if ((count) > first_)                                                         \
-            function(__VA_ARGS__, first_, 2);                                              \
+#define FOR_EACH_TILE(count, vecs, function, ...)                                           \
+    do {                                                                                    \
+        int64_t first_ = 0;                                                                 \
+        for (; takes_full_tile((count)-first_, TILE_ROWS(vecs)); first_ += TILE_ROWS(vecs)) \
+            function(__VA_ARGS__, first_, TILE_ROWS(vecs));                                 \
+        for (; TILE_ROWS(vecs) > 3 && (count)-first_ > 2; first_ += 4)                      \
+            function(__VA_ARGS__, first_, 4);                                               \
+        if ((count) > first_)                                                               \
+            function(__VA_ARGS__, first_, 2);                                               \
     } while (0)
 
 /* Calls function(..., first column, end column, vecs) for the whole panels, and again for a narrower last one. */
