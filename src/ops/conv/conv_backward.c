@@ -1,13 +1,16 @@
 /* The gradient of the features is the forward product, read the other way. Those of the weights and the bias are long
  * sums. They are cut into segments whose ends depend on the sizes alone, and the segments' results are added in order.
- */
+ * A segment of the weights' is a range of ranks, so that a task's taps find the same rows in the cache. */
 #include "core/sums.h"
 #include "ops/conv/conv_product.h"
 #include "ops/conv/weights.h"
 
 enum {
-    TARGET_SEGMENTS = 64, /* enough to keep many threads busy; each needs a copy of one tap's weights */
-    MIN_SEGMENT = 16 * LW_PAIR_RUN,
+    TARGET_TASKS = 64,               /* enough to keep many threads busy */
+    PARTIAL_BYTES = 2 << 20,         /* for the segments' results, unless that many tasks need more */
+    MIN_TAP_PAIRS = 8 * LW_PAIR_RUN, /* on average, to repay a tap's result in a segment */
+    BLOCK_BYTES = 192 << 10,         /* of the rows that a task's taps visit in turn */
+    MIN_BLOCK_GRANULES = 8,          /* so that most runs are whole */
 };
 
 typedef struct backward_plan {
@@ -20,20 +23,14 @@ typedef struct backward_plan {
     lw_product product;
     float *packed;
 
-    int64_t segment_pairs, sums_stride, partial_floats, gathered_stride;
+    int64_t segments, task_taps, sums_stride, partial_floats, gathered_stride;
     int32_t slots;
-    int32_t *tap_segments; /* [taps + 1] each tap's first segment */
-    float *partials;       /* for each segment, a spare row and [out_channels, sums_stride] */
+    float *partials; /* for each tap and segment, a spare row and [out_channels, sums_stride] */
     lw_scratch gathered_grad, gathered_features;
 
     int64_t segment_rows;
     float *bias_partials; /* [segments, out_channels] */
 } backward_plan;
-
-static int64_t segment_length(int64_t total)
-{
-    return lw_max(MIN_SEGMENT, lw_round_up(total / TARGET_SEGMENTS, LW_PAIR_RUN));
-}
 
 static void plan_feature_gradient(lw_call *call, backward_plan *plan)
 {
@@ -62,16 +59,20 @@ static void plan_weight_gradient(lw_call *call, backward_plan *plan)
     plan->given_features =
         (lw_rows){args->features, args->num_inputs, args->in_channels, args->features_stride, args->dtype};
     plan->features = lw_plan_float_rows(call, plan->given_features);
-    plan->segment_pairs = segment_length(info->num_pairs);
     plan->sums_stride = plan->kernels->padded(args->in_channels);
     plan->partial_floats = (1 + args->out_channels) * plan->sums_stride;
     /* An odd number of cache lines spreads a column over every set of the cache. The last tile reads past the row. */
     plan->gathered_stride = (lw_ceil_div(args->out_channels + LW_BLOCK_LANES, 16) | 1) * 16;
 
-    const int64_t segments = lw_min(info->num_pairs, info->taps + info->num_pairs / plan->segment_pairs);
-    plan->slots = lw_slots(call, segments, lw_mul(info->num_pairs, plan->partial_floats / 2));
-    plan->tap_segments = lw_take(call, info->taps + 1, sizeof(int32_t));
-    plan->partials = lw_take(call, (segments + 1) * plan->partial_floats, sizeof(float));
+    /* The room is settled first, so that it never falls as a size grows. */
+    const int64_t partial_bytes = lw_max(plan->partial_floats * 4, 1),
+                  useful = info->taps + info->num_pairs / MIN_TAP_PAIRS;
+    const int64_t room =
+        lw_min(lw_mul(useful, partial_bytes), lw_max(PARTIAL_BYTES, lw_mul(info->taps + TARGET_TASKS, partial_bytes)));
+    plan->segments = lw_max(1, lw_min(room / partial_bytes / info->taps, TARGET_TASKS));
+    plan->task_taps = lw_max(1, plan->segments * info->taps / TARGET_TASKS);
+    plan->slots = lw_slots(call, useful, lw_mul(info->num_pairs, plan->partial_floats / 2));
+    plan->partials = lw_take(call, room, 1);
     plan->gathered_grad = lw_take_scratch(call, plan->slots, LW_PAIR_RUN * plan->gathered_stride * 4);
     plan->gathered_features = lw_take_scratch(call, plan->slots, LW_PAIR_RUN * plan->sums_stride * 4);
 }
@@ -102,15 +103,19 @@ static lw_status plan_backward(lw_call *call, const lw_sparse_conv_backward_args
     return LW_OK;
 }
 
-static void multiply_segment(const void *shared, int64_t segment, int32_t slot)
+static float *partial_of(const backward_plan *plan, int64_t tap, int64_t segment)
+{
+    return plan->partials + (tap * plan->segments + segment) * plan->partial_floats;
+}
+
+/* Some taps of one segment. */
+static void multiply_taps(const void *shared, int64_t task, int32_t slot)
 {
     const backward_plan *plan = shared;
     const lw_map *map = &plan->layer.map;
-    const int64_t tap =
-        lw_lower_bound((lw_indices){plan->tap_segments, LW_INDEX_INT32}, map->info.taps, segment + 1) - 1;
-    const int64_t first = map->tap_starts[tap] + (segment - plan->tap_segments[tap]) * plan->segment_pairs;
-    const int64_t end = lw_min(first + plan->segment_pairs, map->tap_starts[tap + 1]);
-    float *partial = plan->partials + segment * plan->partial_floats;
+    const int64_t groups = lw_ceil_div(map->info.taps, plan->task_taps), segment = task / groups;
+    const int64_t first_tap = task % groups * plan->task_taps,
+                  end_tap = lw_min(first_tap + plan->task_taps, map->info.taps);
     lw_outer_job job = {
         .grad = {plan->grad.data, plan->grad.stride, plan->grad.channels, map->row_of_rank, !plan->args.inverse},
         .features = {plan->features.data, plan->features.stride, plan->features.channels, map->row_of_rank,
@@ -118,16 +123,27 @@ static void multiply_segment(const void *shared, int64_t segment, int32_t slot)
         .gathered_grad = lw_scratch_of(plan->gathered_grad, slot),
         .gathered_features = lw_scratch_of(plan->gathered_features, slot),
         .gathered_grad_stride = plan->gathered_stride,
-        .sums = partial + plan->sums_stride,
         .sums_stride = plan->sums_stride,
     };
-    memset(partial, 0, (size_t)plan->partial_floats * sizeof *partial);
     memset(job.gathered_grad, 0, (size_t)(LW_PAIR_RUN * plan->gathered_stride) * sizeof(float));
-    for (int64_t p = first; p < end; p += LW_PAIR_RUN) {
-        job.pairs = map->pairs + p;
-        job.readable = end - p;
-        job.count = lw_min(LW_PAIR_RUN, end - p);
-        plan->kernels->outer(&job);
+    for (int64_t tap = first_tap; tap < end_tap; tap++)
+        memset(partial_of(plan, tap, segment), 0, (size_t)plan->partial_floats * sizeof(float));
+
+    const int64_t granules = lw_ceil_div(map->info.num_outputs, LW_GRANULE_ROWS);
+    const int64_t granule_bytes = LW_GRANULE_ROWS * (plan->grad.channels + plan->features.channels) * 4;
+    const int64_t block = plan->task_taps > 1 ? lw_max(BLOCK_BYTES / granule_bytes, MIN_BLOCK_GRANULES) : granules;
+    const int64_t end = granules * (segment + 1) / plan->segments;
+    for (int64_t first = granules * segment / plan->segments; first < end; first += block) {
+        for (int64_t tap = first_tap; tap < end_tap; tap++) {
+            const int32_t *starts = map->granule_starts + tap * (granules + 1);
+            job.sums = partial_of(plan, tap, segment) + plan->sums_stride;
+            for (int64_t p = starts[first], stop = starts[lw_min(first + block, end)]; p < stop; p += LW_PAIR_RUN) {
+                job.pairs = map->pairs + p;
+                job.readable = starts[granules] - p;
+                job.count = lw_min(LW_PAIR_RUN, stop - p);
+                plan->kernels->outer(&job);
+            }
+        }
     }
 }
 
@@ -137,31 +153,19 @@ static void combine_segments(const void *shared, int64_t first, int64_t count)
     const backward_plan *plan = shared;
     const int64_t taps = plan->layer.map.info.taps, channels = plan->args.in_channels;
     for (int64_t item = first; item < first + count; item++) {
-        const int64_t tap = item % taps, segments = plan->tap_segments[tap + 1] - plan->tap_segments[tap];
-        float *sums =
-            plan->partials + plan->tap_segments[tap] * plan->partial_floats + (1 + item / taps) * plan->sums_stride;
-        void *to = lw_at(plan->args.grad_weight, item * channels, plan->args.dtype);
-        if (!segments) {
-            memset(to, 0, (size_t)(channels * lw_dtype_bytes(plan->args.dtype)));
-            continue;
-        }
-        plan->kernels->sum_rows(sums, sums, plan->partial_floats, segments, channels);
-        plan->kernels->from_float(to, sums, channels);
+        float *sums = partial_of(plan, item % taps, 0) + (1 + item / taps) * plan->sums_stride;
+        plan->kernels->sum_rows(sums, sums, plan->partial_floats, plan->segments, channels);
+        plan->kernels->from_float(lw_at(plan->args.grad_weight, item * channels, plan->args.dtype), sums, channels);
     }
 }
 
 static void run_weight_gradient(const lw_call *call, const backward_plan *plan)
 {
-    const lw_map *map = &plan->layer.map;
-    const int64_t taps = map->info.taps;
-    for (int64_t tap = 0; tap < taps; tap++)
-        plan->tap_segments[tap] =
-            (int32_t)lw_ceil_div(map->tap_starts[tap + 1] - map->tap_starts[tap], plan->segment_pairs);
-    plan->tap_segments[taps] = lw_sizes_to_starts(plan->tap_segments, taps);
-
+    const int64_t taps = plan->layer.map.info.taps;
     lw_fill_float_rows(call, plan->features, plan->given_features);
-    lw_run_tiles(call, plan->slots, plan->tap_segments[taps], multiply_segment, plan);
-    lw_run_ranges(call, plan->args.out_channels * taps, plan->sums_stride * 16, combine_segments, plan);
+    lw_run_tiles(call, plan->slots, plan->segments * lw_ceil_div(taps, plan->task_taps), multiply_taps, plan);
+    lw_run_ranges(call, plan->args.out_channels * taps, plan->sums_stride * 4 * (1 + plan->segments), combine_segments,
+                  plan);
 }
 
 static void sum_bias_segments(const void *shared, int64_t first, int64_t count)
