@@ -26,7 +26,7 @@ executable('lanewise-bench', 'harness.cpp', 'main.c',
 )
 
 # The same cases and limits for scripts/bench, which times them in one process with the peers.
-shared_module('bridge', 'peers/bridge.c', 'peers/layouts.c', 'peers/scaled.c',
+shared_module('bridge', 'peers/bridge.c', 'peers/layouts.c', 'peers/pool_share.c', 'peers/scaled.c',
   link_with: cases_lib,
   link_args: '-Wl,--wrap=shared_workspace',
   dependencies: [jobs_dep, cjson_dep, openmp_dep],

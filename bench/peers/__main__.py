@@ -60,6 +60,7 @@ ROWS = {
     "generic": c_only.plain,
     "halves": c_only.halves,
     "threads": c_only.threads,
+    "pool": encoders.outside_pool,
     "tiny": c_only.tiny,
     "cliffs": c_only.cliffs,
     "workspace": c_only.workspace,

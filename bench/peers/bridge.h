@@ -21,6 +21,12 @@ const char *scaled_input_name(int op, int input);
 const job *scaled_job(int op, int input, int scale);
 const job *scaled_backward_job(int op, const job *forward); /* NULL: the operator has none */
 
+/* Runs the job once with a pool that claims so many threads, and returns the share of its time spent outside. */
+double share_outside_pool(const job *work, int32_t threads);
+
+/* The maps and layers of a U-Net of 16, 32, 64 and 64 channels on the KITTI scan: strided down, inverse up. */
+const job *unet_job(void);
+
 /* Runs the job once, and returns the most workspace that it asked for. */
 int64_t bridge_workspace_bytes(const job *work, const lw_context *context);
 

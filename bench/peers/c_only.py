@@ -80,7 +80,7 @@ def halves() -> Iterator[Figure]:
 
 def threads() -> Iterator[Figure]:
     measure = "share of the peak loop's speed-up"
-    for name in ("encoder/second", "encoder/centerpoint", AGGREGATION):
+    for name in ("encoder/second", "encoder/centerpoint", "conv_map/level-0", "conv_map/strided", AGGREGATION):
         work = f"two threads, `{name}`"
         if len(os.sched_getaffinity(0)) < 2:
             yield Figure(work, measure, None, "%", note="only one CPU is usable")

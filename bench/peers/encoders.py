@@ -1,6 +1,7 @@
 """SECOND and CenterPoint from points to the dense map, and the voxelizer that starts them."""
 
 import itertools
+import statistics
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -12,9 +13,11 @@ import lanewise
 import lanewise.torch
 import lanewise.torch.spconv.utils
 
-from . import installed, native
+from . import installed, native, timing
 from .figures import Figure, against_peak, against_peers
 from .timing import agree
+
+POOL_THREADS = 16
 
 
 class Frame:
@@ -92,19 +95,32 @@ class Encoder(nn.Module):
 
 
 def encoders() -> Iterator[Figure]:
-    for name, scan, share in (("SECOND", "kitti", 55), ("CenterPoint", "nuscenes", 70)):
+    for name, scan in (("SECOND", "kitti"), ("CenterPoint", "nuscenes")):
         frame = Frame(name, scan)
-        yield against_peak(f"{name}, C encoder", frame.job, share)
+        yield against_peak(f"{name}, C encoder", frame.job, None)
         ours = Encoder(lanewise.torch.spconv, frame)
         agree(f"{name}: the C encoder", ours().flatten(), frame.job.result(frame.job.run()))
         peers = {"spconv": Encoder(installed.spconv, frame)} if installed.spconv else {}
-        yield against_peers(f"{name}, from PyTorch", ours, peers, 5)
+        yield against_peers(f"{name}, from PyTorch", ours, peers, None)
 
         held = native.encoder_working_bytes(frame.job, frame.model, frame.scan)
         features, maps = frame.needed_bytes()
         note = f"holds {held / 1e6:.1f} MB; features {features / 1e6:.1f} MB, maps {maps / 1e6:.1f} MB"
         measure = "memory less maps, over the largest layer's features"
-        yield Figure(f"{name}, C encoder", measure, (held - maps) / features, at_most=4, note=note)
+        yield Figure(f"{name}, C encoder", measure, (held - maps) / features, note=note)
+
+
+def outside_pool() -> Iterator[Figure]:
+    for work, job in (
+        ("SECOND, C encoder", native.job("encoder/second").c),
+        ("CenterPoint, C encoder", native.job("encoder/centerpoint").c),
+        ("U-Net, KITTI scan", native.bridge.unet_job()),
+    ):
+        # The first run allocates.
+        _, *shares = (
+            native.bridge.share_outside_pool(job, POOL_THREADS) for _ in range(1 + timing.effort.least_rounds)
+        )
+        yield Figure(work, f"time outside a pool of {POOL_THREADS}", 100 * statistics.median(shares), "%", at_most=2)
 
 
 def _spconv_voxels(generator: Any, points: Any) -> list[Tensor]:

@@ -51,10 +51,10 @@ static void pack(const lw_context *context, void *data)
 
 job conv_layer_job(const kernel_map *map, lw_sparse_conv_args layer)
 {
-    const int64_t out_bytes = map->info.num_outputs * layer.out_channels * float_bytes(layer.dtype);
     layer.size = sizeof layer;
-    layer.num_inputs = map->info.num_inputs;
-    layer.num_outputs = map->info.num_outputs;
+    layer.num_inputs = layer.inverse ? map->info.num_outputs : map->info.num_inputs;
+    layer.num_outputs = layer.inverse ? map->info.num_inputs : map->info.num_outputs;
+    const int64_t out_bytes = layer.num_outputs * layer.out_channels * float_bytes(layer.dtype);
     memcpy(layer.kernel_size, map->info.kernel_size, sizeof layer.kernel_size);
     layer.map = map->args.map;
     layer.map_bytes = map->args.map_bytes;
@@ -66,7 +66,7 @@ job conv_layer_job(const kernel_map *map, lw_sparse_conv_args layer)
     return (job){
         .args = conv,
         .run = run,
-        .run_plain = run_plain,
+        .run_plain = layer.inverse ? NULL : run_plain,
         .sizes = format_text("%s, %" PRId64 " -> %" PRId64 " channels, %.3f GFLOP", describe_map(map),
                              layer.in_channels, layer.out_channels, (double)flops / 1e9),
         .output = layer.out,
