@@ -49,6 +49,7 @@ ISAS = {
         kernels=[
             Kernel("convolution", "f32", "conv", "convolve", "fmla", MIN_FMA_SHARE),
             Kernel("convolution, bf16 dot", "bf16_dot", "conv", "convolve", "bfdot", MIN_FMA_SHARE),
+            Kernel("Winograd products", "f32", "winograd", "winograd_multiply", "fmla", MIN_FMA_SHARE),
             Kernel("weight gradient", "f32", "conv_backward", "outer", "fmla"),
             Kernel("epilogue", "f32", "conv_epilogue", "epilogue", "fmla"),
             Kernel("sampling", "f32", "blend", "blend", "fmla"),

@@ -14,6 +14,7 @@ reference_lib = static_library(
   'reference/gather_sum.c',
   'reference/ger.c',
   'reference/im2col.c',
+  'reference/palette.c',
   'reference/points.c',
   'reference/pool.c',
   'reference/sampling.c',

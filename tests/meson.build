@@ -21,6 +21,7 @@ operator_groups = [
   'gather_sum',
   'attention',
   'index_scatter',
+  'palette',
 ]
 
 test_deps = [cmocka_dep, reference_dep, dependency('threads')]

@@ -17,6 +17,8 @@ static void build(void)
         ndim--;
     const int64_t taps = kernel_taps(args.kernel_size, ndim);
     require(taps > 0);
+    require(!args.winograd || (taps == 9 && args.kernel_size[0] == 3 && args.kernel_size[1] == 3 && !args.dtype &&
+                               args.in_channels <= 2048 && args.out_channels <= 2048));
     INPUT(args.weight, args.dtype, args.out_channels * taps, args.in_channels);
     (void)lw_pack_weight_size(call_context(), &args, &bytes);
     OPAQUE_OUTPUT(args.packed_weight, bytes);
@@ -36,7 +38,7 @@ static const shape_lists shapes = {
 static const test_operator op = {
     CALL(pack_weight, args),
     .fields = FIELDS(CHANNELS(args.in_channels), CHANNELS(args.out_channels), AXES(args.kernel_size),
-                     DTYPE(args.dtype, LW_BFLOAT16), RESERVED(args.reserved)),
+                     DTYPE(args.dtype, LW_BFLOAT16), RESERVED(args.reserved), SIZE(args.winograd, 0, 1, 0)),
     .relate = relate,
     .build = build,
     .expect = reference,

@@ -25,6 +25,7 @@ typedef struct lw_pack_weight_args {
     int64_t packed_weight_bytes;      /* its size; see lw_pack_weight_size() */
     lw_dtype dtype;                   /* of weight, and of the convolutions that will use it; 0: fp32 */
     int32_t reserved;                 /* must be 0 */
+    int64_t winograd;                 /* 1 or 0, as in lw_palette_conv_args; 1 takes five times the bytes */
 } lw_pack_weight_args;
 
 /* Packs weights for the context's ISA. Needs no workspace. */

@@ -16,6 +16,7 @@
 #include "ger.h"
 #include "im2col.h"
 #include "knn.h"
+#include "palette.h"
 #include "pool.h"
 #include "scatter.h"
 #include "softmax.h"

@@ -13,6 +13,7 @@ from ._ger import ger
 from ._im2col import subm_conv_grad_im2col
 from ._index_scatter import scatter, scatter_backward
 from ._map import ConvMap, conv_map, conv_out_shape
+from ._palette import palette_conv, palette_map
 from ._points import ball_query, farthest_points, knn
 from ._pool import sparse_max_pool, sparse_max_pool_backward
 from ._runtime import info, set_isa, set_num_threads
@@ -46,6 +47,8 @@ __all__ = [
     "info",
     "knn",
     "pack_weight",
+    "palette_conv",
+    "palette_map",
     "points_in_boxes",
     "reduce_groups",
     "reduce_groups_backward",

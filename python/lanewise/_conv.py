@@ -24,6 +24,7 @@ _pack = Operator(
     (OUT, "packed_weight"),
     (c_int64, "packed_weight_bytes"),
     (c_int32, "dtype reserved"),
+    (c_int64, "winograd"),
 )
 _forward = Operator(
     "sparse_conv",
@@ -93,11 +94,14 @@ def _weight_members(check: Checks, weight: Array | PackedWeight) -> dict[str, An
     }
 
 
-def pack_weight(weight: ArrayLike) -> PackedWeight:
-    """Packs a weight [out_channels, *kernel_size, in_channels] once, for any number of `sparse_conv` calls."""
+def pack_weight(weight: ArrayLike, *, winograd: bool = False) -> PackedWeight:
+    """Packs a weight [out_channels, *kernel_size, in_channels] once, for any number of `sparse_conv` calls.
+
+    `winograd` is for the `palette_conv` calls that have it too, and takes five times the memory.
+    """
     check = Checks("pack_weight")
     weight = check.values("weight", weight)
-    members = _weight_members(check, weight)
+    members = _weight_members(check, weight) | {"winograd": bool(winograd)}
     # One context for both calls: the size depends on the ISA, which another thread may change.
     current, size = context(), c_int64()
     _library.check(_library.lib.lw_pack_weight_size(current, _pack.reference(members), byref(size)))
@@ -119,7 +123,7 @@ def _layer(
     return features, (members["num_outputs"], weight.shape[0]), members
 
 
-def _per_channel(check: Checks, name: str, value: ArrayLike | None, channels: int) -> Array | None:
+def per_channel(check: Checks, name: str, value: ArrayLike | None, channels: int) -> Array | None:
     if value is None:
         return None
     array = check.values(name, value, (channels,))
@@ -150,7 +154,7 @@ def sparse_conv(
         weight = check.values("weight", weight)
     features, shape, members = _layer(check, features, weight, m, inverse)
     residual = None if residual is None else check.like("residual", residual, shape, "features", features)
-    scale, bias = _per_channel(check, "scale", scale, shape[1]), _per_channel(check, "bias", bias, shape[1])
+    scale, bias = per_channel(check, "scale", scale, shape[1]), per_channel(check, "bias", bias, shape[1])
     out = check.out(out, shape, features.dtype)
     members.update({"packed_weight": weight._buffer} if isinstance(weight, PackedWeight) else {"weight": weight})
     _forward(scale=scale, bias=bias, residual=residual, relu=bool(relu), out=out, **members)

@@ -17,7 +17,7 @@ static void add_products(const ref_pairs *pairs, const double *from, int64_t dep
     }
 }
 
-static void finish(const lw_sparse_conv_args *args, int64_t row, int64_t col, ref_sum sum, ref_array *out)
+void ref_finish_conv(const lw_sparse_conv_args *args, int64_t row, int64_t col, ref_sum sum, ref_array *out)
 {
     if (args->scale) {
         sum.value *= args->scale[col];
@@ -43,7 +43,7 @@ ref_array ref_sparse_conv(const lw_conv_map_args *geometry, const lw_sparse_conv
     ref_array out = ref_inexact(args->num_outputs, cols, args->dtype);
     for (int64_t row = 0; row < out.rows; row++)
         for (int64_t col = 0; col < cols; col++)
-            finish(args, row, col, sums[row * cols + col], &out);
+            ref_finish_conv(args, row, col, sums[row * cols + col], &out);
     free(sums);
     free(weight);
     free(features);

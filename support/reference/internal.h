@@ -44,6 +44,9 @@ static inline double ref_sum_bound(const ref_sum *sum)
 /* The array of these sums, which are then freed. */
 ref_array ref_from_sums(ref_sum *sums, int64_t rows, int64_t cols, lw_dtype dtype);
 
+/* Sets an element from its sum, by the epilogue of these arguments. */
+void ref_finish_conv(const lw_sparse_conv_args *args, int64_t row, int64_t col, ref_sum sum, ref_array *out);
+
 /* A contiguous copy. */
 double *ref_load_rows(const void *array, lw_dtype dtype, int64_t rows, int64_t cols, int64_t stride);
 

@@ -104,6 +104,11 @@ ref_conv_gradients ref_sparse_conv_backward(const lw_conv_map_args *geometry, co
  * submanifold layer's coordinates may not repeat. */
 ref_array ref_dense_conv(const lw_conv_map_args *geometry, const lw_sparse_conv_args *args);
 
+int64_t ref_palette_out_size(const lw_palette_map_args *geometry, int axis);
+lw_palette_map_args ref_palette_geometry(const lw_palette_conv_args *args);
+ref_array ref_palette_map(const lw_palette_map_args *geometry, ref_array *firsts);
+ref_array ref_palette_conv(const lw_palette_conv_args *args); /* of plain weights */
+
 int64_t ref_grid_sites(int64_t ndim, const int64_t *shape);
 ref_array ref_to_dense(const lw_to_dense_args *args); /* one row for each batch item */
 ref_array ref_to_dense_backward(const lw_to_dense_backward_args *args);

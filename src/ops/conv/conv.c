@@ -6,8 +6,7 @@ typedef struct conv_plan {
     lw_layer layer;
     lw_rows features;
     lw_product product;
-    lw_array weights;
-    float *packed; /* room to pack plain weights in */
+    lw_weights weights;
 } conv_plan;
 
 static lw_status plan_conv(lw_call *call, const lw_sparse_conv_args *user, conv_plan *plan)
@@ -19,8 +18,6 @@ static lw_status plan_conv(lw_call *call, const lw_sparse_conv_args *user, conv_
     plan->layer = (lw_layer){args->num_inputs,  args->num_outputs, args->in_channels, args->out_channels,
                              args->kernel_size, args->dtype,       args->inverse,     .map = {.pairs = NULL}};
     LW_TRY(lw_check_layer(call, &plan->layer, args->map, args->map_bytes));
-    if (args->weight && args->packed_weight)
-        return lw_fail(call, LW_ERROR_ARGUMENT, "weight and packed_weight are both given, but only one may be");
     lw_default_stride(&args->features_stride, args->in_channels);
     lw_default_stride(&args->residual_stride, args->out_channels);
     lw_default_stride(&args->out_stride, args->out_channels);
@@ -45,12 +42,9 @@ static lw_status plan_conv(lw_call *call, const lw_sparse_conv_args *user, conv_
                      .relu = args->relu},
     };
     lw_plan_product(call, &plan->product);
-    if (args->packed_weight)
-        return lw_open_packed_weight(call, &plan->layer, args->packed_weight, args->packed_weight_bytes,
-                                     &plan->product.weights, &plan->weights);
-
-    plan->weights = lw_weight_array(args->weight ? "weight" : "weight (or packed_weight)", args->weight, shape, LW_IN);
-    plan->product.weights = plan->packed = lw_take(call, lw_packed_words(call, shape), sizeof(float));
+    plan->weights = (lw_weights){shape, args->weight, args->packed_weight, .packed_bytes = args->packed_weight_bytes};
+    LW_TRY(lw_plan_weights(call, &plan->weights, args->kernel_size));
+    plan->product.weights = plan->weights.taps;
     return LW_OK;
 }
 
@@ -73,7 +67,7 @@ lw_status lw_sparse_conv(const lw_context *context, const lw_sparse_conv_args *u
     const lw_array arrays[] = {
         lw_map_array(&plan.layer.map, args->map),
         {"features", args->features, args->num_inputs, args->in_channels, args->features_stride, bytes, LW_IN},
-        plan.weights,
+        plan.weights.array,
         {"scale", args->scale, 1, args->out_channels, 0, sizeof(float), LW_IN | LW_OPTIONAL},
         {"bias", args->bias, 1, args->out_channels, 0, sizeof(float), LW_IN | LW_OPTIONAL},
         {"residual", args->residual, args->num_outputs, args->out_channels, args->residual_stride, bytes,
@@ -82,8 +76,7 @@ lw_status lw_sparse_conv(const lw_context *context, const lw_sparse_conv_args *u
     };
     LW_TRY(lw_check_arrays(&call, arrays, LW_COUNT(arrays)));
 
-    if (!args->packed_weight)
-        lw_pack_taps(&call, lw_layer_weights(&plan.layer, false), args->weight, plan.packed);
+    lw_fill_weights(&call, &plan.weights);
     lw_fill_float_rows(&call, plan.product.features, plan.features);
     lw_run_product(&call, &plan.product);
     return LW_OK;

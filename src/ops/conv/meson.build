@@ -4,6 +4,7 @@ driver_sources += files(
   'conv_product.c',
   'dense.c',
   'float_rows.c',
+  'frame.c',
   'im2col.c',
   'layer.c',
   'map.c',
@@ -13,11 +14,13 @@ driver_sources += files(
   'map_submanifold.c',
   'multipliers.c',
   'packed_weight.c',
+  'palette_conv.c',
+  'palette_map.c',
   'pool.c',
   'sites.c',
   'table.c',
   'weights.c',
 )
-f32_kernels += files('kernels/conv.c', 'kernels/conv_backward.c', 'kernels/im2col.c')
+f32_kernels += files('kernels/conv.c', 'kernels/conv_backward.c', 'kernels/im2col.c', 'kernels/winograd.c')
 float_kernels += files('kernels/conv_epilogue.c', 'kernels/conv_pack.c')
 multiplier_kernels = files('kernels/conv.c', 'kernels/conv_pack.c')

@@ -9,7 +9,9 @@ typedef struct packed_header {
     int64_t in_channels, out_channels;
     int32_t kernel_size[LW_MAX_DIMS];
     lw_isa isa;
-    int16_t dtype, layout;
+    int16_t dtype;
+    uint8_t layout;
+    bool winograd;
     int64_t bytes;
 } packed_header;
 
@@ -33,13 +35,23 @@ static lw_status check_packed_match(const lw_call *call, const char *what, int64
     return LW_OK;
 }
 
-lw_status lw_open_packed_weight(const lw_call *call, const lw_layer *layer, const void *packed, int64_t bytes,
-                                const float **body, lw_array *array)
+static lw_status check_winograd(const lw_call *call, lw_weight_shape shape, const int64_t *kernel_size)
+{
+    enum { MAX_CHANNELS = 2048 }; /* whose sum does not drift in one piece */
+    if (shape.winograd && (shape.taps != 9 || kernel_size[0] != 3 || kernel_size[1] != 3 || shape.dtype != LW_FLOAT32 ||
+                           lw_max(shape.in_channels, shape.out_channels) > MAX_CHANNELS))
+        return lw_fail(call, LW_ERROR_ARGUMENT,
+                       "winograd is 1, but needs a kernel_size of 3x3, fp32 and at most %d channels", MAX_CHANNELS);
+    return LW_OK;
+}
+
+static lw_status check_header(const lw_call *call, lw_weight_shape shape, const int64_t *kernel_size,
+                              const void *buffer, int64_t bytes)
 {
     static const char *const axes[LW_MAX_DIMS] = {"kernel_size[0]", "kernel_size[1]", "kernel_size[2]",
                                                   "kernel_size[3]"};
-    const packed_header *header = packed;
-    if ((uintptr_t)packed % _Alignof(packed_header))
+    const packed_header *header = buffer;
+    if ((uintptr_t)buffer % _Alignof(packed_header))
         return lw_fail(call, LW_ERROR_ARGUMENT, "packed_weight is not aligned to 8 bytes");
     if (bytes < (int64_t)sizeof *header)
         return lw_fail(call, LW_ERROR_ARGUMENT,
@@ -53,18 +65,38 @@ lw_status lw_open_packed_weight(const lw_call *call, const lw_layer *layer, cons
     if (header->isa != lw_context_isa(call->context))
         return lw_fail(call, LW_ERROR_ARGUMENT, "the context's ISA is %s, but packed_weight was packed for %s",
                        lw_isa_name(lw_context_isa(call->context)), lw_isa_name(header->isa));
-    LW_TRY(check_packed_match(call, "dtype", header->dtype, layer->dtype));
-    LW_TRY(check_packed_match(call, "in_channels", header->in_channels, layer->in_channels));
-    LW_TRY(check_packed_match(call, "out_channels", header->out_channels, layer->out_channels));
+    LW_TRY(check_packed_match(call, "dtype", header->dtype, shape.dtype));
+    LW_TRY(check_packed_match(call, "winograd", header->winograd, shape.winograd));
+    LW_TRY(check_packed_match(call, "in_channels", header->in_channels, shape.in_channels));
+    LW_TRY(check_packed_match(call, "out_channels", header->out_channels, shape.out_channels));
     for (int axis = 0; axis < LW_MAX_DIMS; axis++)
-        LW_TRY(check_packed_match(call, axes[axis], header->kernel_size[axis], layer->kernel_size[axis]));
-    const lw_weight_shape shape = lw_layer_weights(layer, false);
+        LW_TRY(check_packed_match(call, axes[axis], header->kernel_size[axis], kernel_size[axis]));
     if (header->layout != (int)lw_weight_multiplier(call, shape)->layout || header->bytes != packed_bytes(call, shape))
         return lw_fail(call, LW_ERROR_ARGUMENT,
                        "packed_weight was packed on another kind of CPU, or with other features disabled");
-    *body = (const float *)(header + 1);
-    *array = (lw_array){"packed_weight", packed, 1, header->bytes, 0, 1, LW_IN};
     return LW_OK;
+}
+
+lw_status lw_plan_weights(lw_call *call, lw_weights *w, const int64_t kernel_size[LW_MAX_DIMS])
+{
+    if (w->plain && w->packed)
+        return lw_fail(call, LW_ERROR_ARGUMENT, "weight and packed_weight are both given, but only one may be");
+    LW_TRY(check_winograd(call, w->shape, kernel_size));
+    if (w->packed) {
+        LW_TRY(check_header(call, w->shape, kernel_size, w->packed, w->packed_bytes));
+        w->taps = (const float *)((const packed_header *)w->packed + 1);
+        w->array = (lw_array){"packed_weight", w->packed, 1, packed_bytes(call, w->shape), 0, 1, LW_IN};
+    } else {
+        w->taps = lw_take(call, lw_packed_words(call, w->shape), sizeof(float));
+        w->array = lw_weight_array(w->plain ? "weight" : "weight (or packed_weight)", w->plain, w->shape, LW_IN);
+    }
+    return LW_OK;
+}
+
+void lw_fill_weights(const lw_call *call, const lw_weights *w)
+{
+    if (!w->packed)
+        lw_pack_taps(call, w->shape, w->plain, (float *)w->taps);
 }
 
 static lw_status plan_packing(const lw_call *call, const lw_pack_weight_args *user, lw_pack_weight_args *args,
@@ -75,13 +107,15 @@ static lw_status plan_packing(const lw_call *call, const lw_pack_weight_args *us
     LW_TRY(LW_CHECK_COUNT(call, args, out_channels, LW_MAX_CHANNELS));
     LW_TRY(lw_check_float_dtype(call, args->dtype));
     LW_TRY(lw_check_reserved(call, args->reserved));
-    *shape = (lw_weight_shape){args->in_channels, args->out_channels, 1, args->dtype, false};
+    LW_TRY(LW_CHECK_COUNT(call, args, winograd, 1));
+    *shape = (lw_weight_shape){args->in_channels, args->out_channels, 1, args->dtype, false, args->winograd};
     *header = (packed_header){.magic = MAGIC,
                               .in_channels = args->in_channels,
                               .out_channels = args->out_channels,
                               .isa = lw_context_isa(call->context),
                               .dtype = (int16_t)args->dtype,
-                              .layout = (int16_t)lw_weight_multiplier(call, *shape)->layout};
+                              .layout = (uint8_t)lw_weight_multiplier(call, *shape)->layout,
+                              .winograd = args->winograd};
 
     int ndim = LW_MAX_DIMS;
     while (ndim > 1 && !args->kernel_size[ndim - 1])
@@ -89,6 +123,7 @@ static lw_status plan_packing(const lw_call *call, const lw_pack_weight_args *us
     LW_TRY(lw_check_kernel_size(call, args->kernel_size, ndim, &shape->taps));
     for (int axis = 0; axis < ndim; axis++)
         header->kernel_size[axis] = (int32_t)args->kernel_size[axis];
+    LW_TRY(check_winograd(call, *shape, args->kernel_size));
     header->bytes = packed_bytes(call, *shape);
     header->checksum = header_checksum(header);
     return LW_OK;

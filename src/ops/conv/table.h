@@ -90,6 +90,32 @@ typedef void lw_outer_fn(const lw_outer_job *job);
 /* `sums` may be the first row. */
 typedef void lw_sum_rows_fn(float *sums, const float *rows, int64_t stride, int64_t count, int64_t channels);
 
+/* winograd.c. Each of a tile's points has a matrix of its own, `plane` floats after the one before. */
+
+enum { LW_WINOGRAD_SIDE = 4, LW_WINOGRAD_POINTS = 36 };
+
+/* From 9 packed taps of `words` each. */
+typedef void lw_winograd_weights_fn(float *points, const float *taps, int64_t words);
+
+/* From the 6x6 rows of a window; those of the next follow, and are prefetched. Whole vectors are stored. */
+typedef void lw_winograd_in_fn(float *points, int64_t plane, const float *const *window, int64_t channels);
+
+typedef struct lw_winograd_job {
+    const float *inputs; /* [count, inputs_stride] */
+    float *products;     /* [count, columns] */
+    int64_t plane, count, depth, inputs_stride, columns;
+    const float *weights;
+} lw_winograd_job;
+
+typedef void lw_winograd_multiply_fn(const lw_winograd_job *job);
+
+/* Into a row of sums for each bit of `wanted`. Returns whether the tile is finite. */
+typedef bool lw_winograd_out_fn(float *sums, uint32_t wanted, const float *points, int64_t plane, int64_t columns);
+
+lw_winograd_weights_fn LW_VARIANTS(winograd_weights, LW_F32);
+lw_winograd_in_fn LW_VARIANTS(winograd_in, LW_F32);
+lw_winograd_multiply_fn LW_VARIANTS(winograd_multiply, LW_F32);
+lw_winograd_out_fn LW_VARIANTS(winograd_out, LW_F32);
 lw_im2col_fn LW_VARIANTS(im2col, LW_F32);
 lw_padded_fn LW_VARIANTS(padded, LW_FLOATS);
 lw_outer_fn LW_VARIANTS(outer, LW_F32);
@@ -109,6 +135,10 @@ typedef struct lw_conv_kernels {
     lw_epilogue_fn *epilogue;
     lw_to_float_fn *to_float;
     lw_from_float_fn *from_float;
+    lw_winograd_weights_fn *winograd_weights;
+    lw_winograd_in_fn *winograd_in;
+    lw_winograd_multiply_fn *winograd_multiply;
+    lw_winograd_out_fn *winograd_out;
 } lw_conv_kernels;
 
 extern const lw_conv_kernels lw_conv_table[LW_NUM_ISAS][LW_NUM_FLOATS];

@@ -26,7 +26,7 @@ static packing plan_taps(const lw_call *call, lw_weight_shape shape, const void 
 
 int64_t lw_packed_words(const lw_call *call, lw_weight_shape shape)
 {
-    return shape.taps * plan_taps(call, shape, NULL, NULL).tap_words;
+    return (shape.taps + (shape.winograd ? LW_WINOGRAD_POINTS : 0)) * plan_taps(call, shape, NULL, NULL).tap_words;
 }
 
 static void pack_range(const void *shared, int64_t first, int64_t count)
@@ -43,4 +43,7 @@ void lw_pack_taps(const lw_call *call, lw_weight_shape shape, const void *weight
 {
     const packing job = plan_taps(call, shape, weight, packed);
     lw_run_ranges(call, shape.taps, job.tap_words * 8, pack_range, &job);
+    if (shape.winograd)
+        LW_PICK(lw_conv_table, call, LW_FLOAT32)
+            ->winograd_weights(packed + shape.taps * job.tap_words, packed, job.tap_words);
 }

@@ -9,11 +9,13 @@ typedef struct lw_weight_shape {
     int64_t in_channels, out_channels, taps;
     lw_dtype dtype;
     bool transposed; /* packed to map output channels back to input channels */
+    bool winograd;   /* the taps are followed by their points */
 } lw_weight_shape;
 
 LW_INLINE lw_weight_shape lw_layer_weights(const lw_layer *layer, bool transposed)
 {
-    return (lw_weight_shape){layer->in_channels, layer->out_channels, layer->map.info.taps, layer->dtype, transposed};
+    return (lw_weight_shape){layer->in_channels, layer->out_channels, layer->map.info.taps,
+                             layer->dtype,       transposed,          false};
 }
 
 /* An array of that shape as the caller stores it. */

@@ -22,6 +22,7 @@ typedef struct tile {
     float *const *sums;      /* [rows] */
     int rows, vecs;          /* constants */
     bool consecutive;        /* `step` is 1; a constant, so that a tile whose step varies has no code for that case */
+    bool overwrites;         /* the sums, where others add to them; a constant */
     /* Optional, [depth]: each step prefetches `ahead_bytes` into one of these rows, so that memory keeps time with the
      * arithmetic. Not for consecutive steps. */
     const float *const *ahead;
@@ -101,7 +102,8 @@ LW_INLINE void multiply_tile(const tile *t, int64_t step, const float *right, in
     FOR_UNROLLED(r, t->rows) {
         FOR_UNROLLED(v, t->vecs) {
             float *sums = t->sums[r] + column + v * VEC_LANES;
-            vec_store(sums, vec_add(products[r][v], vec_load(sums, VEC_LANES)), VEC_LANES);
+            vec_store(sums, t->overwrites ? products[r][v] : vec_add(products[r][v], vec_load(sums, VEC_LANES)),
+                      VEC_LANES);
         }
     }
 }
