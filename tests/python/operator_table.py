@@ -483,6 +483,11 @@ def _pack_and_run(weight, **arguments):
 _packed = replace(sparse_conv, function=_pack_and_run, torch=None, onnx=None)
 
 
+@operator(function=lw.sparse_conv, torch="operator")
+def frozen_conv(features, weight, m, bias=None, scale=None, residual=None, relu=False, inverse=False):
+    return sparse_conv.reference(features, weight, m, bias, scale, residual, relu, inverse)
+
+
 @operator(torch="operator")
 def sparse_conv_backward(grad_out, features, weight, m, inverse=False):
     grad_out, taps = wide(grad_out), _taps(weight)
@@ -503,7 +508,7 @@ def _(grad, features, weight, m, inverse, **epilogue):
 
 
 @cases("conv", kind=["regular"], step=("plain", "bias", "residual", "backward"), inverse=[True])
-@cases("conv", kind=KINDS, step=("fused", "packed", "backward"))
+@cases("conv", kind=KINDS, step=("fused", "packed", "frozen", "backward"))
 def _(draw, kind, step, inverse=False):
     m, narrow, broad = draw.map(kind), draw.size(5, 0, 9), draw.size(7)
     inputs, outputs = (m.num_outputs, m.num_inputs) if inverse else (m.num_inputs, m.num_outputs)
@@ -515,6 +520,8 @@ def _(draw, kind, step, inverse=False):
     if step == "packed":  # Only NumPy takes a scale and a bias that are not float32.
         return _packed, {**arguments, "scale": scale, "bias": bias}
     terms = {"scale": scale.astype(np.float32), "bias": bias.astype(np.float32), "residual": grad, "relu": True}
+    if step == "frozen":
+        return frozen_conv, arguments | terms
     return sparse_conv, arguments | {name: term for name, term in terms.items() if step in (name, "fused")}
 
 
@@ -865,6 +872,47 @@ def _(draw, heads, by="target", backward=False):
     if backward:
         return gather_sum_backward, {"grad_out": draw.values(targets, features.shape[1]), **arguments}
     return gather_sum, arguments | {"num_targets": targets}
+
+
+# Palette images
+
+
+def _windows(pixels, kernel_size, stride, padding, dilation):
+    """[batch, out height, out width, *kernel_size], with -1 for padding."""
+    framed = np.pad(pixels, [(0, 0), *zip(padding, padding, strict=True)], constant_values=-1)
+    spans = np.lib.stride_tricks.sliding_window_view(framed, (np.array(kernel_size) - 1) * dilation + 1, (1, 2))
+    return spans[:, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
+
+
+@operator(outside={"pixels": (-1,)}, torch="operator")
+def palette_map(pixels, kernel_size, stride, padding, dilation):
+    windows, rows = _windows(pixels, kernel_size, stride, padding, dilation), {}
+    out = [rows.setdefault(windows[at].tobytes(), len(rows)) for at in np.ndindex(windows.shape[:3])]
+    return np.int32(out).reshape(windows.shape[:3]), np.int32(np.unique(out, return_index=True)[1])
+
+
+@operator(dtypes=("float32",), outside={"pixels": (-1, 999), "out_pixels": (-1, 2**30)}, torch="operator")
+def palette_conv(features, weight, pixels, out_pixels, stride, padding, dilation, scale, bias, residual, relu):
+    windows = _windows(pixels, weight.shape[1:3], stride, padding, dilation).reshape(-1, *weight.shape[1:3])
+    windows = windows[np.unique(out_pixels, return_index=True)[1]]
+    inputs = np.where(windows[..., None] < 0, 0, wide(features)[windows] * wide(weight)[:, None])
+    out = inputs.sum((2, 3, 4)).T * scale + bias + residual
+    return np.maximum(out, 0) if relu else out
+
+
+@cases("palette", convolved=BOTH)
+def _(draw, convolved):
+    kernel, dilation, padding = draw.axes((3, 2), 2, 1, 3), draw.axes((1, 2), 2, 1, 2), draw.axes((1, 0), 2, 0, 2)
+    window = {"stride": draw.axes((2, 1), 2, 1, 3), "padding": padding, "dilation": dilation}
+    shape = min(draw.rows, 2), draw.size(7, 5, 9), draw.size(6, 5, 9)
+    pixels = draw.integers(0, draw.rows + 1, *shape) * (draw.integers(0, 4, *shape) == 0)
+    if not convolved:
+        return palette_map, {"pixels": pixels, "kernel_size": kernel, **window}
+    out_pixels, firsts = palette_map.reference(pixels, kernel, **window)
+    narrow, broad = draw.size(5, 0, 9), draw.size(7)
+    arrays = {"features": draw.values(draw.rows + 1, narrow), "weight": draw.values(broad, *kernel, narrow)}
+    epilogue = {"scale": draw.values(broad), "bias": draw.values(broad), "residual": draw.values(len(firsts), broad)}
+    return palette_conv, {**arrays, "pixels": pixels, "out_pixels": out_pixels, **window, **epilogue, "relu": True}
 
 
 # Scatter by an index

@@ -25,11 +25,11 @@ def _(features: Tensor, indices: Tensor, spatial_shape: list[int], batch_size: i
 
 
 @operator("to_dense_backward(Tensor grad_out, Tensor indices, bool channels_first) -> Tensor")
-def _backward(grad_out: Array, indices: Array, channels_first: bool) -> Array:
+def to_dense_backward(grad_out: Array, indices: Array, channels_first: bool) -> Array:
     return numpy_layer.to_dense_backward(grad_out, indices, channels_first=channels_first)
 
 
-@fake(_backward)
+@fake(to_dense_backward)
 def _(grad_out: Tensor, indices: Tensor, channels_first: bool) -> Tensor:
     return grad_out.new_empty(indices.shape[0], grad_out.shape[1 if channels_first else -1])
 
@@ -38,12 +38,12 @@ def _(grad_out: Tensor, indices: Tensor, channels_first: bool) -> Tensor:
 derive(
     to_dense,
     lambda _grid, _features, *rest: rest,
-    lambda kept, _needed, grad: (_backward(grad, kept[0], kept[3]),),
+    lambda kept, _needed, grad: (to_dense_backward(grad, kept[0], kept[3]),),
     lambda kept, change, *_rest: to_dense(change, *kept),
 )
 derive(
-    _backward,
+    to_dense_backward,
     lambda _rows, grid, indices, first: (indices, grid.shape[2:] if first else grid.shape[1:-1], grid.shape[0], first),
     lambda kept, _needed, grad: (to_dense(grad, *kept),),
-    lambda kept, change, *_rest: _backward(change, kept[0], kept[3]),
+    lambda kept, change, *_rest: to_dense_backward(change, kept[0], kept[3]),
 )

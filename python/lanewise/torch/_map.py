@@ -9,6 +9,7 @@ Pickles and exported programs may hold recipes, so their layout never changes.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -106,6 +107,14 @@ def _(indices: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
     rows = indices.shape[0] if _Geometry(*arguments[:-1]).subm else torch.library.get_ctx().new_dynamic_size()
     shapes = (_INDICES.start + indices.numel(),), (rows, indices.shape[1])
     return tuple(indices.new_empty(shape, dtype=torch.int32) for shape in shapes)
+
+
+@lru_cache(8)
+@torch.inference_mode(False)  # The backward pass can't keep a tensor that was made in that mode.
+def identity_map(rows: int) -> Any:
+    """`conv_map` for a kernel of one tap, under which each row is its own output."""
+    line = torch.nn.functional.pad(torch.arange(rows, dtype=torch.int32, device="cpu")[:, None], (1, 0))
+    return conv_map(line, [rows + 1], [1], [1], [0], [1], [0], 1, True, False, None)
 
 
 @operator("conv_pairs(Tensor kernel_map) -> (Tensor, Tensor, Tensor)")

@@ -74,3 +74,8 @@ def as_tensor(array: Array) -> Tensor:
 def attached(array: Array) -> dict[str, Any]:
     """A place for objects that are to live as long as the memory of a tensor's view. No copy or pickle has them."""
     return vars(array.base.tensor.untyped_storage()) if isinstance(array.base, _Loan) else {}
+
+
+def version(array: Array) -> int:
+    """How often PyTorch has written to a tensor's view, if it counts that."""
+    return array.base.tensor._version if isinstance(array.base, _Loan) and not array.base.tensor.is_inference() else 0

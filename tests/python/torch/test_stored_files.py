@@ -39,6 +39,12 @@ def test_pickled_modules_and_a_sparse_tensor():
         assert_close(module(*inputs), expected)
 
 
+def test_a_pickle_of_a_sparsified_model():
+    model, inputs, expected = torch.load(STORED / "sparsified.pt", weights_only=False)
+    assert str(model).count("Sparsified") == 4
+    assert_close(model(*inputs), expected)
+
+
 def test_stored_schemas_are_kept_and_every_operator_is_in_the_table():
     schemas = [schema for schema in torch._C._jit_get_all_schemas() if schema.name.startswith("lanewise::")]
     assert set((STORED / "schemas.txt").read_text().splitlines()) <= set(map(str, schemas))

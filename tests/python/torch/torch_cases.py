@@ -39,6 +39,8 @@ def operator_arguments(case, inputs, wanted=(True, True, True)):
         indices, flags = torch.tensor(layer["indices"]), (layer["subm"], layer["transposed"])
         values["kernel_map"], sites = OPS.conv_map(indices, *geometry, layer["batch_size"], *flags, None)
         values["out_indices"] = indices if values.get("inverse") else sites
+    if "out_pixels" in values:
+        values["firsts"] = torch.empty(len(case.arguments["residual"]), dtype=torch.int32)
     return tuple(values[each.name] for each in getattr(OPS, case.operator.name).default._schema.arguments)
 
 

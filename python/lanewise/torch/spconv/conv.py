@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from .._bridge import autocast, check, widened
+from .._bridge import autocast, check, is_recorded, widened
 from .._conv import sparse_conv
-from .._map import conv_pairs
+from .._map import conv_pairs, identity_map
 from ._fusion import apply_epilogue, is_plain, own_methods
 from ._window import PerAxis, Window
 from .core import Activation, ConvAlgo, IndiceData, SparseConvTensor
@@ -205,17 +205,27 @@ class SparseConvolution(Window):
             residual = add_input._features_on(out.indices, f"{self._op}: add_input must have the output's sites")
         features, weight, residual = autocast(features), autocast(weight), autocast(residual)
 
+        epilogue = scale, bias, residual, relu
         if data is None:
-            # spconv reads this weight's memory as [in, out] without transposing it, and checkpoints were trained so.
-            sums = features @ weight.reshape(self.in_channels, self.out_channels)
+            out.features = self._pointwise(features, weight, out.indices, *epilogue)
         elif double or data.kept_rows is not None:
-            sums = self._sums(features, weight, data)
+            out.features = apply_epilogue(self._sums(features, weight, data), *epilogue)
         else:
-            epilogue = scale, bias, residual, relu
-            out.features = sparse_conv(features, weight, data.kernel_map, out.indices, *epilogue, self.inverse)
-            return out
-        out.features = apply_epilogue(sums, scale, bias, residual, relu)
+            out.features = self._product(features, weight, data.kernel_map, out.indices, *epilogue, self.inverse)
         return out
+
+    def _product(self, *arguments: Any) -> Tensor:
+        """`lanewise::sparse_conv`, which a frozen layer replaces."""
+        features: Tensor = sparse_conv(*arguments)
+        return features
+
+    def _pointwise(self, features: Tensor, weight: Tensor, indices: Tensor, *epilogue: Any) -> Tensor:
+        # spconv reads this weight's memory as [in, out] without transposing it, and checkpoints were trained so.
+        matrix = weight.reshape(self.in_channels, self.out_channels)
+        # What runs a trace fuses a matrix product by itself.
+        if features.dtype == torch.float64 or is_recorded(indices):
+            return apply_epilogue(features @ matrix, *epilogue)
+        return self._product(features, matrix.T[:, None], *identity_map(len(features)), *epilogue, False)
 
     def _sums(self, features: Tensor, weight: Tensor, data: IndiceData) -> Tensor:
         """The bare convolution, in float64 too, over a map of whose outputs only `kept_rows` may exist."""

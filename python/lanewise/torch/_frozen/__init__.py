@@ -1,0 +1,37 @@
+"""Frozen copies of a model, for inference."""
+
+import copy
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from .layers import convert
+
+Model = TypeVar("Model", bound=nn.Module)
+
+
+class _Detaching(TorchFunctionMode):
+    """Heads keep their last results, which `deepcopy` refuses while they have a history."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **kwargs or {})
+
+
+def sparsify(model: Model) -> Model:
+    """A frozen copy for inference, whose dense 2D layers skip the empty part of a bird's-eye map.
+
+    It has the model's methods and `state_dict`. Printing it shows the layers that were converted, as `Sparsified...`.
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"sparsify: model is a {type(model).__name__}, but must be a torch.nn.Module")
+    with torch.inference_mode(False), _Detaching():
+        frozen = copy.deepcopy(model)
+    # Some models' own `eval` returns nothing.
+    frozen.requires_grad_(False).eval()
+    for layer in frozen.modules():
+        convert(layer, layer is frozen)
+    return frozen
