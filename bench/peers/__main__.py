@@ -22,6 +22,7 @@ from . import (
     boxes,
     c_only,
     convolution,
+    detectors,
     encoders,
     installed,
     messages,
@@ -36,8 +37,10 @@ from .figures import Figure
 
 ROOT = Path(__file__).resolve().parents[2]
 ROWS = {
+    "detectors": detectors.detectors,
     "conv": convolution.forward,
     "conv-backward": convolution.backward,
+    "pointwise": convolution.pointwise,
     "map": convolution.kernel_map,
     "encoders": encoders.encoders,
     "im2col": convolution.im2col,
@@ -106,7 +109,7 @@ def describe_run(args: argparse.Namespace) -> dict[str, Any]:
 def measure(row: str, args: argparse.Namespace) -> Iterable[Figure]:
     """A row whose peer is mmcv runs in the environment that has it."""
     python = os.environ["LANEWISE_MMCV_PYTHON"]
-    if row not in ("attention", "boxes") or python == sys.executable:
+    if row not in ("attention", "boxes", "detectors") or python == sys.executable:
         return ROWS[row]()
     command = [python, "-m", "peers", row, f"--json={args.json}", *["--quick"] * args.quick]
     if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
@@ -123,7 +126,7 @@ def main() -> None:
     torch.set_num_threads(1)
     lanewise.set_num_threads(1)
     if args.quick:
-        timing.effort = timing.Effort(least_rounds=1, most_rounds=7, seconds=0.1)
+        timing.effort = timing.Effort(least_rounds=1, most_rounds=7, seconds=0.1, scans=5)
 
     run, rows, figures, records = describe_run(args), args.rows or list(ROWS), [], []
     start = time.monotonic()

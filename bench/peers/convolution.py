@@ -99,6 +99,24 @@ def backward() -> Iterator[Figure]:
         yield against_peers(work, level.backward(lanewise.torch.spconv, grad_out), peers, None)
 
 
+@torch.no_grad()
+def pointwise() -> Iterator[Figure]:
+    spconv, rows, channels = lanewise.torch.spconv, 8000, 128
+    indices = torch.nn.functional.pad(torch.arange(rows, dtype=torch.int32)[:, None], (3, 0))
+    x = spconv.SparseConvTensor(torch.randn(rows, channels), indices, [1, 1, rows], 1)
+    layer = spconv.SparseSequential(
+        spconv.SubMConv3d(channels, channels, 1), torch.nn.BatchNorm1d(channels), torch.nn.ReLU()
+    ).eval()
+    weight = layer[0].weight.view(channels, channels).T.reshape(layer[0].weight.shape).numpy()
+    m = lanewise.conv_map(indices.numpy(), x.spatial_shape, 1, subm=True)
+    epilogue = {"scale": np.ones(channels, np.float32), "bias": layer[0].bias.numpy(), "relu": True}
+    direct = partial(lanewise.sparse_conv, x.features.numpy(), weight, m, **epilogue)
+    agree("1x1 layer: sparse_conv", layer(x).features, torch.from_numpy(direct()))
+    seconds = medians({"lanewise": partial(layer, x), "`sparse_conv`": direct})
+    value = seconds["lanewise"] / seconds["`sparse_conv`"]
+    yield Figure("1x1 layer with norm and ReLU", "time over `sparse_conv`", value, at_most=1.2, seconds=seconds)
+
+
 def kernel_map() -> Iterator[Figure]:
     work, level = "kernel map, level 0", Level(0)
     submanifold = native.job("conv_map/level-0").run()

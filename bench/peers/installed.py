@@ -39,12 +39,14 @@ def _sger(label: str, package: str, library: str) -> int | None:
     return None
 
 
-spconv = _module("spconv", "spconv.pytorch")
+# The rows that need mmcv have a process of their own, where our spconv takes the real one's name.
+_with_mmcv = sys.executable == os.environ["LANEWISE_MMCV_PYTHON"]
+spconv = None if _with_mmcv else _module("spconv", "spconv.pytorch")
 pyg = _module("PyTorch Geometric", "torch_geometric.utils")
 pyg_lib = _module("pyg-lib", "pyg_lib.ops")
 torch_scatter = _module("torch_scatter", "torch_scatter")
 pykdtree = _module("pykdtree", "pykdtree.kdtree")
-mmcv = _module("mmcv", "mmcv.ops") if sys.executable == os.environ["LANEWISE_MMCV_PYTHON"] else None
+mmcv = _module("mmcv", "mmcv.ops") if _with_mmcv else None
 fpsample = _module("fpsample", "fpsample")
 scipy = _module("SciPy", "scipy.spatial")
 if spconv:

@@ -22,6 +22,7 @@ class Effort:
     least_rounds: int = 5
     most_rounds: int = 41
     seconds: float = 0.8
+    scans: int = 100  # in a stream
 
 
 effort = Effort()

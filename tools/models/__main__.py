@@ -9,24 +9,37 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
+
+from .case import Case, share_kept
 
 # Each is a module here, with MODELS and build(checkout, name, data) -> Case. It imports its framework only in build().
 FRAMEWORKS = {"openpcdet": "OpenPCDet", "mmdetection3d": "mmdetection3d", "pointcept": "Pointcept"}
 
 
+def timed(case: Case, model: torch.nn.Module) -> tuple[tuple[torch.Tensor, ...], float]:
+    """The second prediction, and its seconds."""
+    for _ in range(2):
+        np.random.seed(0)  # for the models that sample their points
+        start = time.perf_counter()
+        results = torch.no_grad()(case.predict)(model, case.points)
+    return results, time.perf_counter() - start
+
+
 def measure(framework: str, checkout: Path, name: str, data: Path) -> dict[str, float]:
+    from lanewise.torch import sparsify
+
     torch.manual_seed(0)
     case = importlib.import_module(f"models.{framework}").build(checkout, name, data)
-    case.model.eval()
-    with torch.no_grad():
-        case.predict()
-        start = time.perf_counter()
-        results = case.predict()
-        predicted = time.perf_counter()
+    case.calibrate()
+    results, seconds = timed(case, case.model)
     if not len(results[0]) or not all(each.isfinite().all() for each in results):
         sys.exit("its prediction is empty or not finite")
+    same, sparsified = timed(case, sparsify(case.model))
+    figures = {"results": len(results[0]), "predict": seconds, "sparsified": sparsified}
 
+    start = time.perf_counter()
     case.model.train()
     loss = case.loss()
     loss.backward()
@@ -35,7 +48,7 @@ def measure(framework: str, checkout: Path, name: str, data: Path) -> dict[str, 
     gradients = [each.grad for each in case.model.parameters() if each.grad is not None]
     if not all(each.isfinite().all() for each in (loss, *gradients)) or not any(each.any() for each in gradients):
         sys.exit("its gradients are zero or not finite")
-    return {"results": len(results[0]), "predict": predicted - start, "train": trained - predicted}
+    return figures | {"same": share_kept(same, results), "train": trained - start}
 
 
 def main() -> None:
@@ -55,17 +68,19 @@ def main() -> None:
     models = [(each, name) for each in checkouts for name in importlib.import_module(f"models.{each}").MODELS]
     for name in set(args.names) - {name for _, name in models}:
         parser.error(f"there is no model {name}; the models are {', '.join(name for _, name in models)}")
-    print("| framework | model | boxes or points | predict | training step |\n|---|---|--:|--:|--:|")
+    print("| framework | model | boxes or points | predict | after `sparsify` | the same | training step |")
+    print("|---|---|--:|--:|--:|--:|--:|")
     failed = False
     for framework, name in (each for each in models if not args.names or each[1] in args.names):
         # Each has a process of its own, started as a user would start theirs.
         command = ["-m", "models", "--here", f"--{framework}={checkouts[framework]}", f"--data={args.data}", name]
         done = subprocess.run([sys.executable, "-m", "lanewise.torch", *command], capture_output=True, text=True)
         if done.returncode:
-            failed, cells = True, "failed | |"
+            failed, cells = True, "failed | | | |"
             print(done.stderr, file=sys.stderr)
         else:
-            cells = "{results:,} | {predict:.2f} s | {train:.1f} s".format(**json.loads(done.stdout.splitlines()[-1]))
+            form = "{results:,} | {predict:.2f} s | {sparsified:.2f} s | {same:.1%} | {train:.1f} s"
+            cells = form.format(**json.loads(done.stdout.splitlines()[-1]))
         print(f"| {FRAMEWORKS[framework]} | {name} | {cells} |", flush=True)
     sys.exit(failed)
 

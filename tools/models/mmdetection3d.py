@@ -80,8 +80,8 @@ def build(checkout: Path, name: str, data: Path) -> Case:
     item = Compose([each for each in dataset.pipeline if each.type not in _LABELLING])(info)
     segments = hasattr(model, "decode_head")
 
-    def predict() -> tuple[Tensor, ...]:
-        (result,) = model.test_step(pseudo_collate([copy.deepcopy(item)]))
+    def predict(model: Any, points: Tensor) -> tuple[Tensor, ...]:
+        (result,) = model.test_step(pseudo_collate([{**copy.deepcopy(item), "inputs": {"points": points.clone()}}]))
         if segments:
             return (result.pred_pts_seg.pts_semantic_mask,)
         found = result.pred_instances_3d
@@ -97,4 +97,4 @@ def build(checkout: Path, name: str, data: Path) -> Case:
         batch = model.data_preprocessor(pseudo_collate([labelled]), True)
         return model.parse_losses(model(**batch, mode="loss"))[0]
 
-    return Case(model, predict, loss)
+    return Case(model, item["inputs"]["points"], predict, loss)

@@ -47,27 +47,31 @@ def _cars(config: Any, points: np.ndarray) -> np.ndarray:
 def build(checkout: Path, name: str, data: Path) -> Case:
     sys.path.insert(0, str(checkout))
     os.chdir(checkout / "tools")  # its configs name their bases from here
-    from pcdet.config import cfg, cfg_from_yaml_file
+    from easydict import EasyDict
+    from pcdet.config import cfg_from_yaml_file
     from pcdet.datasets import DatasetTemplate
     from pcdet.models import build_network, load_data_to_gpu
 
-    cfg_from_yaml_file(f"cfgs/{MODELS[name]}.yaml", cfg)
+    cfg = cfg_from_yaml_file(f"cfgs/{MODELS[name]}.yaml", EasyDict())
     # Untrained scores would pass no threshold, and leave NMS nothing to do.
     for part in (cfg.MODEL, cfg.MODEL.get("DENSE_HEAD", {})):
         part.get("POST_PROCESSING", {})["SCORE_THRESH"] = 0.0
     dataset = DatasetTemplate(cfg.DATA_CONFIG, cfg.CLASS_NAMES, training=False)
-    model, points = build_network(cfg.MODEL, len(cfg.CLASS_NAMES), dataset).cuda(), _scan(cfg.DATA_CONFIG, data)
+    model, points = (
+        build_network(cfg.MODEL, len(cfg.CLASS_NAMES), dataset).cuda(),
+        torch.from_numpy(_scan(cfg.DATA_CONFIG, data)),
+    )
     np.random.seed(0)
 
-    def run() -> Any:
-        batch = dataset.collate_batch([dataset.prepare_data({"points": points})])
+    def run(model: nn.Module, points: Tensor) -> Any:
+        batch = dataset.collate_batch([dataset.prepare_data({"points": points.numpy()})])
         if model.training:
             batch["gt_boxes"] = _cars(cfg.DATA_CONFIG, batch["points"])
         load_data_to_gpu(batch)
         return model(batch)[0]
 
-    def predict() -> tuple[Tensor, ...]:
-        (found,) = run()
+    def predict(model: nn.Module, points: Tensor) -> tuple[Tensor, ...]:
+        (found,) = run(model, points)
         return found["pred_boxes"], found["pred_scores"], found["pred_labels"]
 
     if "ROI_HEAD" in cfg.MODEL:
@@ -75,5 +79,5 @@ def build(checkout: Path, name: str, data: Path) -> Case:
         for each in model.modules():
             if isinstance(each, nn.modules.batchnorm._BatchNorm):
                 each.momentum = 1
-        torch.no_grad()(run)()
-    return Case(model, predict, lambda: run()["loss"])
+        torch.no_grad()(run)(model, points)
+    return Case(model, points, predict, lambda: run(model, points)["loss"])

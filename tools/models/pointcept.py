@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from .case import Case
 
@@ -31,7 +31,8 @@ def build(checkout: Path, name: str, data: Path) -> Case:
     )
     batch = collate_fn([item])
 
-    def predict() -> tuple[Tensor, ...]:
-        return (model({key: value for key, value in batch.items() if key != "segment"})["seg_logits"].argmax(1),)
+    def predict(model: nn.Module, features: Tensor) -> tuple[Tensor, ...]:
+        inputs = {key: value for key, value in batch.items() if key != "segment"}
+        return (model(inputs | {"feat": features})["seg_logits"].argmax(1),)
 
-    return Case(model, predict, lambda: model(dict(batch))["loss"])
+    return Case(model, batch["feat"], predict, lambda: model(dict(batch))["loss"])
