@@ -38,7 +38,7 @@ static const shape_lists shapes = {
     .large = SHAPES(SHAPE(21, 19, 8009, LW_CONV_SUBMANIFOLD, 2, 70), SHAPE(21, 19, 8009, LW_CONV_REGULAR, 2, 70),
                     SHAPE(21, 19, 2503, LW_CONV_TRANSPOSED, 2, 70),
                     /* Enough pairs that a task takes several taps through several blocks. */
-                    SHAPE(2, 45, 9001, LW_CONV_SUBMANIFOLD, 3, 16)),
+                    SHAPE(2, 93, 9001, LW_CONV_SUBMANIFOLD, 3, 16)),
 };
 
 static const test_operator op = {
