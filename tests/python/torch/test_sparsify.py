@@ -4,6 +4,8 @@ import contextlib
 import copy
 import ctypes
 import io
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -15,6 +17,7 @@ from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves
 
 from lanewise.torch import sparsify, spconv
+from lanewise.torch._frozen.rows import Rows
 
 
 @pytest.fixture(autouse=True)
@@ -97,7 +100,30 @@ def read_as_cpp_does(x):
         return torch.tensor((ctypes.c_float * count).from_address(x.data_ptr()))
 
 
+def last(x):
+    return x.permute(0, 2, 3, 1)
+
+
+def ramp(*shape):
+    return torch.linspace(1, 2, torch.Size(shape).numel()).view(shape)
+
+
+def with_weights_that_change(a, _b):
+    weight, bias = ramp(16, 16, 1, 1), ramp(16)
+    return F.conv2d(a, weight, bias), F.conv_transpose2d(a, weight, bias), weight.zero_(), bias.zero_()
+
+
+class Levels(list):
+    pass
+
+
 SERVED = {
+    "cat of views": lambda a, b: torch.cat([last(a), last(b)], -1),
+    "cat in a new layout": lambda a, b: F.conv2d(
+        last(torch.cat([a, b], 1)).contiguous().permute(0, 3, 1, 2), ramp(4, 32, 1, 1)
+    ),
+    "norm of a view": lambda a, b: F.batch_norm(b.permute(0, 1, 3, 2), ramp(16), ramp(16)),
+    "weights that change": with_weights_that_change,
     "add": lambda a, b: (a + b).relu() + a,
     "add in place": lambda a, b: b.add_(a).relu_() is b,
     "add to itself": lambda a, b: b.add_(b),
@@ -113,6 +139,10 @@ PLAIN = {
     "write a slice": written_through(lambda b: b[:, 3:, 5]),
     "write a permutation": written_through(lambda b: b.permute(0, 2, 3, 1)),
     "write a copy": written_through(lambda b: b.permute(0, 2, 3, 1).contiguous()),
+    "write what is no copy": lambda a, b: (x := F.conv2d(a, ramp(1, 16, 1, 1)), last(x).contiguous().neg_()),
+    "set as data": lambda a, b: (x := torch.ones(1), setattr(x, "data", b), x + 0),
+    "subclass of list": lambda a, b: torch.cat(Levels([a, b])),
+    "transform": lambda a, b: torch.vmap(lambda weight: F.conv2d(b, weight))(ramp(2, 3, 16, 1, 1)),
     "write the source": lambda a, b: a.zero_(),
     "set": lambda a, b: b.__setitem__((0, 1), 7),
     "change the shape": lambda a, b: (x := a + b, x.unsqueeze_(0))[0],
@@ -134,6 +164,24 @@ def test_what_a_model_may_do_with_a_map(name):
     model = seeded(Then(lambda a, b: [x for x in tree_leaves(use(a, b)) if isinstance(x, torch.Tensor)]))
     calls = calls_of(model, scene())
     assert name in PLAIN or calls.count("palette_conv") >= 4
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x: F.batch_norm(x, ramp(1), ramp(1)),
+        lambda x: F.batch_norm(x, None, None),
+        lambda x: F.conv2d(x, ramp(4, 15, 1, 1)).shape,
+        lambda x: F.batch_norm(F.conv2d(x, ramp(4, 16, 1, 1), ramp(1)), ramp(4), ramp(4)),
+        lambda x: F.conv2d(x, ramp(4, 16, 1, 1), stride=(1, 2, 1)),
+        lambda x: F.conv_transpose2d(x, ramp(15, 4, 1, 1)).shape,
+    ],
+)
+def test_what_pytorch_refuses_is_refused(use):
+    model = seeded(Then(lambda a, b: use(a)))
+    for each in model, sparsify(model):
+        with pytest.raises((RuntimeError, ValueError)):
+            each(scene())
 
 
 def test_memory_that_is_not_there_yet_is_never_read():
@@ -209,6 +257,42 @@ def test_new_weights_are_packed_anew():
     for each in frozen, model:
         each.boxes[1].weight.data.neg_()
     assert_same(frozen(x), model(x))
+
+
+def test_a_result_is_that_of_the_weights_that_made_it():
+    model, x = seeded(nn.ModuleList([nn.Conv2d(16, 4, 3), spconv.SubMConv3d(4, 4, 3)])), (scene(), sparse())
+    frozen = sparsify(model)
+    dense, rows = frozen[0](x[0]), frozen[1](x[1]).features
+    frozen.load_state_dict({name: value + 1 for name, value in model.state_dict().items()})
+    assert_same((dense + 0, rows + 0), (model[0](x[0]), model[1](x[1]).features))
+
+
+@torch.inference_mode()
+def test_weights_that_count_no_writes_are_packed_anew():
+    model, x = nn.Conv2d(16, 8, 3), scene()
+    frozen = copy.deepcopy(sparsify(model))
+    frozen(x)
+    model.weight[0, 1] += 1
+    frozen.load_state_dict(model.state_dict())
+    assert_same(frozen(x), model(x))
+
+
+def test_threads_compute_side_by_side():
+    both = threading.Barrier(2, timeout=10)
+    with ThreadPoolExecutor(2) as pool:
+        assert sorted(pool.map(lambda _: Rows(lambda *_: both.wait()).values, range(2))) == [0, 1]
+
+
+def test_a_data_set_is_not_copied():
+    model = nn.Sequential(nn.Conv2d(16, 8, 3))
+    model[0].dataset = torch.utils.data.TensorDataset(torch.ones(3))
+    assert sparsify(model)[0].dataset is model[0].dataset
+
+
+def test_scripted_parts_are_left():
+    part = torch.jit.script(seeded(block(nn.Conv2d(16, 16, 3))))
+    for model in part, nn.Sequential(nn.Conv2d(16, 16, 3), part):
+        assert_same(sparsify(model)(x := scene()), model(x))
 
 
 def test_a_model_that_keeps_its_results():

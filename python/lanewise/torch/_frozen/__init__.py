@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from torch.utils.data import Dataset
 
 from .layers import convert
 
@@ -28,10 +29,12 @@ def sparsify(model: Model) -> Model:
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"sparsify: model is a {type(model).__name__}, but must be a torch.nn.Module")
-    with torch.inference_mode(False), _Detaching():
-        frozen = copy.deepcopy(model)
-    # Some models' own `eval` returns nothing.
-    frozen.requires_grad_(False).eval()
+    # A model may hold its data set, which is large, and may not survive being copied twice.
+    shared = {id(x): x for layer in model.modules() for x in vars(layer).values() if isinstance(x, Dataset)}
+    with torch.inference_mode(False), torch.no_grad(), _Detaching():
+        frozen = copy.deepcopy(model, shared)
+    nn.Module.requires_grad_(frozen, False)  # A scripted model refuses its own.
+    frozen.eval()
     for layer in frozen.modules():
         convert(layer, layer is frozen)
     return frozen

@@ -11,7 +11,6 @@ from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from .._bridge import is_recorded
 from .rows import Rows
@@ -81,11 +80,12 @@ class Deferred(Tensor):
         return self.axes.index(len(self.axes) - 1)
 
     def having(self, rows: Rows, pixels: Tensor | None = None, channels: int | None = None) -> "Deferred":
-        """A new tensor in this one's layout."""
-        image = self.image
+        """A new tensor. As most functions' results, it is contiguous unless this one has its channels last."""
+        image, axes = self.image, self.axes
+        layout = image.layout if len(axes) > 3 and image.layout == (axes[0], *axes[2:], axes[1]) else axes
         places = image.shape[:-1] if pixels is None else pixels.shape
         shape = *places, image.shape[-1] if channels is None else channels
-        return Deferred(Image(rows, image.pixels if pixels is None else pixels, shape, image.layout), self.axes)
+        return Deferred(Image(rows, image.pixels if pixels is None else pixels, shape, layout), axes)
 
     def viewed(self, image: Image, axes: Axes) -> "Deferred":
         """Of a contiguous tensor, a view in another shape. It takes over as the one that is held as rows."""
@@ -113,8 +113,7 @@ class Deferred(Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override, unused-ignore]
-        args, kwargs = tree_map_only(Deferred, Deferred.plain, (args, kwargs or {}))
-        return func(*args, **kwargs)
+        return func(*plain(args), **{name: plain(value) for name, value in (kwargs or {}).items()})
 
 
 def is_open(x: object) -> TypeGuard[Deferred]:
@@ -122,16 +121,33 @@ def is_open(x: object) -> TypeGuard[Deferred]:
     return isinstance(x, Deferred) and x.image.memory is None
 
 
-def plain(x: Tensor) -> Tensor:
+def plain(x: Any) -> Any:
+    """Of any argument. A pytree would pass over a subclass of `list`."""
+    if isinstance(x, list | tuple) and any(isinstance(each, Deferred | list | tuple) for each in x):
+        return (list if isinstance(x, list) else tuple)(map(plain, x))
     return x.plain() if isinstance(x, Deferred) else x
 
 
 def is_constant(*tensors: Tensor | None) -> bool:
     """Whether float32 on the CPU, with no derivative, is all that is asked of these."""
-    return not torch.is_autocast_enabled("cpu") and all(
+    # These tracers and transforms can't follow a deferred tensor.
+    return not (
+        torch.compiler.is_dynamo_compiling()
+        or torch._C._is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or torch.autograd.forward_ad._current_level >= 0
+        or torch.is_autocast_enabled("cpu")
+    ) and all(
         x is None or (x.dtype == torch.float32 and x.is_cpu and x.layout == torch.strided and not x.requires_grad)
         for x in tensors
     )
+
+
+def held(x: Any) -> Any:
+    """For use later. A parameter keeps its packed form, and is loaded into new memory. Others may be written to."""
+    if x is None or (is_recorded(x) and not isinstance(x, Deferred)):
+        return x
+    return x.detach() if isinstance(x, torch.nn.Parameter) else x.clone()
 
 
 def deferred_rows(rows: Rows, count: Any, channels: int) -> Deferred:

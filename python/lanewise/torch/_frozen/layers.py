@@ -15,23 +15,13 @@ from .._bridge import is_recorded
 from .._dense import to_dense_backward
 from ..spconv.conv import SparseConvolution
 from .canvas import Canvases
-from .deferred import Axes, Deferred, Image, deferred_rows, is_constant, is_open, plain, rows_of
+from .deferred import Axes, Deferred, Image, deferred_rows, held, is_constant, is_open, plain, rows_of
 from .operators import frozen_conv, has_tiles
 from .rows import Rows
 from .rules import CHANNELS_FIRST, CHANNELS_LAST, MAPS, is_upsampling
 
 # A point has few features. Wider linear layers read no padded pillars.
 _MOST_POINT_FEATURES = 32
-
-
-def _can_defer(*tensors: Tensor | None) -> bool:
-    """These tracers and transforms can't follow a deferred tensor, and get the layer as it was."""
-    return is_constant(*tensors) and not (
-        torch.compiler.is_dynamo_compiling()
-        or torch._C._is_tracing()
-        or torch._C._are_functorch_transforms_active()
-        or torch.autograd.forward_ad._current_level >= 0
-    )
 
 
 def _sparse(x: Tensor, is_map: bool, always: bool) -> Tensor:
@@ -57,13 +47,20 @@ class Sparsified(nn.Module):
     def _get_name(self) -> str:
         return f"Sparsified{type(self).__name__}"
 
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        # Results that are not computed yet, and packed weights, belong to the old memory.
+        for parameter in self.parameters(recurse=False):
+            with torch.inference_mode(parameter.is_inference()):
+                parameter.data = parameter.data.clone()
+        super()._load_from_state_dict(*args, **kwargs)  # type: ignore[no-untyped-call, unused-ignore]
+
     def __reduce_ex__(self, _protocol: Any) -> Any:
         return restore, self._made_of, self.__getstate__()  # type: ignore[no-untyped-call, unused-ignore]
 
 
 class _Root(Sparsified):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        with Canvases() if _can_defer() else nullcontext():
+        with Canvases() if is_constant() else nullcontext():
             results = super().forward(*args, **kwargs)
         has_deferred = tree_any_only(Deferred, lambda _: True, results)
         return tree_map_only(Deferred, Deferred.plain, results) if has_deferred else results
@@ -72,7 +69,7 @@ class _Root(Sparsified):
 class _Dense(Sparsified):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         x, is_map = args[0] if args else None, not isinstance(self, nn.Linear)
-        if isinstance(x, Tensor) and not is_open(x) and x.ndim == 3 + is_map and _can_defer(x, *self.parameters()):
+        if isinstance(x, Tensor) and not is_open(x) and x.ndim == 3 + is_map and is_constant(x, *self.parameters()):
             always = isinstance(self, nn.Conv2d) and has_tiles(
                 self.weight.movedim(1, -1).shape, self.stride, self.dilation
             )
@@ -83,10 +80,10 @@ class _Dense(Sparsified):
 class _Sparse(Sparsified):
     def _product(self, features: Tensor, weight: Tensor, kernel_map: Tensor, sites: Tensor, *rest: Any) -> Any:
         scale, bias, residual, relu, inverse = rest
-        if not _can_defer(features, weight, scale, bias, residual):
+        if not is_constant(features, weight, scale, bias, residual):
             return super()._product(features, weight, kernel_map, sites, *rest)  # type: ignore[misc, unused-ignore]
-        finish = partial(frozen_conv, rows_of(features).values, weight, kernel_map, sites, inverse)
-        rows = Rows(finish, scale, bias, None if residual is None else rows_of(residual).values, relu)
+        finish = partial(frozen_conv, rows_of(features).values, weight.detach(), kernel_map, sites, inverse)
+        rows = Rows(finish, scale, held(bias), None if residual is None else rows_of(residual).values, relu)
         return deferred_rows(rows, sites.shape[0], weight.shape[0])
 
 

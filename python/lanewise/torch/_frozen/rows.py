@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from torch import Tensor
 
@@ -27,9 +26,13 @@ class Rows:
     def later(cls, values: Callable[[], Tensor]) -> "Rows":
         return cls(lambda *epilogue: apply_epilogue(values(), *epilogue))
 
-    @cached_property
+    @property
     def values(self) -> Tensor:
-        return self.finish(self.scale, self.bias, self.residual, self.relu)
+        # Before Python 3.12, a `cached_property` has one lock for all threads and instances.
+        known: dict[str, Tensor] = vars(self)
+        if "values" not in known:
+            known["values"] = self.finish(self.scale, self.bias, self.residual, self.relu)
+        return known["values"]
 
     def _open(self, is_late: bool) -> "Rows":
         """These rows, or if it is too late for a step, a new epilogue on their values."""

@@ -11,7 +11,7 @@ from torch._prims_common import suggest_memory_format
 
 from .._index_scatter import scatter
 from ..spconv._fusion import scale_and_shift
-from .deferred import RULES, Deferred, Image, is_constant, is_open, rows_of, rule
+from .deferred import RULES, Deferred, Image, held, is_constant, is_open, rows_of, rule
 from .operators import palette_conv, palette_map
 from .rows import Rows
 
@@ -21,8 +21,9 @@ CHANNELS_LAST = 0, 1, 2, 3
 
 
 def _result(x: Deferred, inplace: bool, rows: Rows, pixels: Tensor | None = None) -> Deferred:
+    """Of a function of each element, which keeps any layout."""
     if not inplace:
-        return x.having(rows, pixels)
+        x = Deferred(replace(x.image, parts=None), x.axes)
     x.image.rows, x.image.pixels = rows, x.image.pixels if pixels is None else pixels
     return x
 
@@ -33,8 +34,19 @@ def listed(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _pair(value: Any) -> list[int]:
-    sizes = list(value) if isinstance(value, list | tuple) else [value]
-    return [int(sizes[0]), int(sizes[-1])]
+    sizes = [*map(int, listed((value,)))]
+    return sizes * 2 if len(sizes) == 1 else sizes
+
+
+def _are_per_channel(channels: int, *vectors: Tensor | None) -> bool:
+    """What is not is left for PyTorch to refuse, since here it might be broadcast."""
+    return is_constant(*vectors) and all(each is None or each.shape == (channels,) for each in vectors)
+
+
+def _is_layer(weight: Tensor, bias: Any, ndim: int, channels: int, in_axis: int) -> bool:
+    """Whether the first two axes of `weight` are these channels at `in_axis`, and those of the bias."""
+    fits = weight.ndim == ndim and weight.shape[in_axis] == channels
+    return fits and is_constant(weight) and _are_per_channel(weight.shape[1 - in_axis], bias)
 
 
 def _windows(pixels: Tensor, *window: list[int]) -> Any:
@@ -77,19 +89,21 @@ def _convolve(x: Deferred, weight: Tensor, *window: list[int]) -> tuple[Any, Ten
 
 
 @rule(F.conv2d)
-def _conv(
+def _(
     x: Deferred, weight: Tensor, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
 ) -> Any:
-    if x.axes != MAPS or groups != 1 or isinstance(padding, str) or not is_constant(weight, bias):
+    if x.axes != MAPS or groups != 1 or isinstance(padding, str) or not _is_layer(weight, bias, 4, x.sizes[1], 1):
         return NotImplemented
+    return _windowed(x, held(weight), held(bias), *map(_pair, (stride, padding, dilation)))
+
+
+def _windowed(x: Deferred, weight: Tensor, bias: Any, *window: list[int]) -> Any:
     if x.image.parts and x.image.parts[0] is x.image.rows:
         # A part by itself has fewer rows, and none need be copied.
-        parts = [Deferred(image, MAPS) for image in x.image.parts[1]]
+        parts = [Deferred(replace(image, layout=x.image.layout), MAPS) for image in x.image.parts[1]]
         terms = zip(parts, weight.split([each.sizes[1] for each in parts], 1), strict=True)
-        return reduce(
-            _add, [_conv(*term, None if i else bias, stride, padding, dilation) for i, term in enumerate(terms)]
-        )
-    finish, pixels = _convolve(x, weight.permute(0, 2, 3, 1), *map(_pair, (stride, padding, dilation)))
+        return reduce(_add, [_windowed(*term, None if i else bias, *window) for i, term in enumerate(terms)])
+    finish, pixels = _convolve(x, weight.permute(0, 2, 3, 1), *window)
     return _maps(x, weight, Rows(finish, bias=bias), pixels, weight.shape[0])
 
 
@@ -110,11 +124,11 @@ def _(
     dilation: Any = 1,
 ) -> Any:
     geometry = weight.shape[2:], stride, padding, output_padding, groups, dilation
-    if x.axes != MAPS or not is_upsampling(*geometry) or not is_constant(weight, bias):
+    if x.axes != MAPS or not is_upsampling(*geometry) or not _is_layer(weight, bias, 4, x.sizes[1], 0):
         return NotImplemented
     # A 1x1 layer makes all the rows of a pixel's block, side by side.
     _, channels, high, wide = weight.shape
-    blocks, places = _convolve(x, weight.permute(2, 3, 1, 0)[..., None, None, :], [1, 1], [0, 0], [1, 1])
+    blocks, places = _convolve(x, held(weight).permute(2, 3, 1, 0)[..., None, None, :], [1, 1], [0, 0], [1, 1])
 
     def finish(scale: Any, bias: Any, residual: Any, relu: bool) -> Any:
         scale, bias = (None if each is None else each.repeat(high * wide) for each in (scale, bias))
@@ -123,17 +137,12 @@ def _(
 
     within = torch.arange(high * wide, dtype=torch.int32, device="cpu").view(high, 1, wide)
     pixels = (places[:, :, None, :, None] * (high * wide) + within).flatten(3).flatten(1, 2)
-    return _maps(x, weight, Rows(finish, bias=bias), pixels, channels)
+    return _maps(x, weight, Rows(finish, bias=held(bias)), pixels, channels)
 
 
 @rule(F.linear)
 def _(x: Deferred, weight: Tensor, bias: Any = None) -> Any:
-    if (
-        x.axes != x.image.layout
-        or x.channel_axis != len(x.axes) - 1
-        or not is_constant(weight, bias)
-        or weight.ndim != 2
-    ):
+    if x.axes != x.image.layout or x.channel_axis != x.ndim - 1 or not _is_layer(weight, bias, 2, x.sizes[-1], 1):
         return NotImplemented
     return x.having(Rows.of(F.linear(x.image.rows.values, weight, bias)), channels=weight.shape[0])
 
@@ -145,7 +154,12 @@ def _(x: Deferred, weight: Tensor, bias: Any = None) -> Any:
 def _(
     x: Deferred, mean: Any, variance: Any, *, weight: Any, bias: Any, training: bool, eps: float, **_rest: Any
 ) -> Any:
-    if training or x.channel_axis != 1 or not is_constant(mean, variance, weight, bias):
+    if (
+        training
+        or mean is None
+        or x.channel_axis != 1
+        or not _are_per_channel(x.sizes[1], mean, variance, weight, bias)
+    ):
         return NotImplemented
     return x.having(x.image.rows.scaled(*scale_and_shift(mean, variance, weight, bias, eps)))
 
@@ -229,7 +243,10 @@ def _(x: Deferred, *axes: Any, **options: Any) -> Any:
 def _(x: Deferred, **options: Any) -> Any:
     if options:
         return NotImplemented
-    return x if x.axes == x.image.layout else Deferred(replace(x.image, layout=x.axes), x.axes)
+    # An axis of 1 may lie anywhere. A size that is traced can't be asked.
+    moved = [axis for axis, size in enumerate(x.image.shape) if not (isinstance(size, int) and size == 1)]
+    is_same = [axis for axis in x.axes if axis in moved] == [axis for axis in x.image.layout if axis in moved]
+    return x if is_same else Deferred(replace(x.image, layout=x.axes), x.axes)
 
 
 @rule(torch.max, Tensor.max)
