@@ -49,7 +49,7 @@ static int64_t count_pixels(const lw_palette_map_args *g)
 
 static int64_t input_pixels(const lw_palette_map_args *g)
 {
-    return times(g->batch_size, times(g->spatial_shape[0], g->spatial_shape[1]));
+    return count_pixels(g) ? g->batch_size * g->spatial_shape[0] * g->spatial_shape[1] : 0;
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): they would be part of the names
