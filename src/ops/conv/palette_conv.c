@@ -272,6 +272,8 @@ lw_status lw_palette_conv(const lw_context *context, const lw_palette_conv_args 
     if (!args->out_channels)
         return LW_OK;
     memset(plan.zeros, 0, (size_t)args->in_channels * sizeof *plan.zeros);
+    if (!args->in_channels)
+        plan.args.features = plan.zeros; /* C lets nothing be added to NULL */
     lw_fill_weights(&call, &plan.weights);
     deal_rows(&plan);
     const int64_t blocks = count_blocks(&plan, plan.num_tiles, BLOCK_TILES) + lw_ceil_div(plan.num_others, BLOCK_ROWS);
