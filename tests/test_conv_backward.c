@@ -36,9 +36,7 @@ static const shape_lists shapes = {
     .small = SHAPES(SHAPE(5, 18, 20, LW_CONV_REGULAR, 2, 8, EVERY)),
     .wide = SHAPES(SHAPE(19, 70, TWO_ROW_LAYER)),
     .large = SHAPES(SHAPE(21, 19, 8009, LW_CONV_SUBMANIFOLD, 2, 70), SHAPE(21, 19, 8009, LW_CONV_REGULAR, 2, 70),
-                    SHAPE(21, 19, 2503, LW_CONV_TRANSPOSED, 2, 70),
-                    /* Enough pairs that a task takes several taps through several blocks. */
-                    SHAPE(2, 93, 9001, LW_CONV_SUBMANIFOLD, 3, 16)),
+                    SHAPE(21, 19, 2503, LW_CONV_TRANSPOSED, 2, 70)),
 };
 
 static const test_operator op = {
@@ -60,6 +58,16 @@ static void no_voxels_give_zero_gradients(void)
         expect_values(&args.grad_weight, VALUES(0, 0, 0, 0), 0);
         check();
     }
+}
+
+/* With so many taps a task takes two at a time, and these rows fill three blocks. */
+static void taps_share_blocks(void)
+{
+    draw_call(&op, PLAIN, SHAPE(2, 93, 1100, LW_CONV_SUBMANIFOLD, 2, 200));
+    geometry.kernel_size[0] = 11;
+    geometry.kernel_size[1] = 13;
+    build_call();
+    check();
 }
 
 static float bias[] = {1, -2, 3};
@@ -142,7 +150,11 @@ static void bad_layers(void)
 }
 
 const test_case conv_backward_tests[] = {
-    DERIVED("", op),          TEST(no_voxels_give_zero_gradients),
-    TEST(finite_differences), TEST(equals_im2col_times_the_weights),
-    TEST(bad_layers),         {0},
+    DERIVED("", op),
+    TEST(no_voxels_give_zero_gradients),
+    TEST(taps_share_blocks),
+    TEST(finite_differences),
+    TEST(equals_im2col_times_the_weights),
+    TEST(bad_layers),
+    {0},
 };
