@@ -151,7 +151,7 @@ static void build(void)
 {
     const lw_palette_map_args g = ref_palette_geometry(&args);
     const int64_t pixels = count_pixels(&g), in = args.in_channels, out = args.out_channels;
-    const int64_t taps = times(args.kernel_size[0], args.kernel_size[1]);
+    const int64_t *kernel = args.kernel_size, taps = kernel[0] > 0 && kernel[1] > 0 ? times(kernel[0], kernel[1]) : 0;
     afford(times(times(pixels, times(taps, 2)), times(in + 1, out + 9)));
     next_row = 0;
     pixels_left = pixels;
