@@ -44,7 +44,7 @@ def _are_per_channel(channels: int, *vectors: Tensor | None) -> bool:
 
 
 def _is_layer(weight: Tensor, bias: Any, ndim: int, channels: int, in_axis: int) -> bool:
-    """Whether the first two axes of `weight` are these channels at `in_axis`, and those of the bias."""
+    """Whether `weight` reads these channels along `in_axis`, which is 0 or 1, and the bias fits its outputs."""
     fits = weight.ndim == ndim and weight.shape[in_axis] == channels
     return fits and is_constant(weight) and _are_per_channel(weight.shape[1 - in_axis], bias)
 
