@@ -51,6 +51,8 @@ static ONNXTensorElementDataType output_type(const OrtCustomOp *op, size_t index
         return ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32;
     case BYTES:
         return ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8;
+    case SUMS:
+        return sums_type(self(op)->type);
     default:
         return self(op)->type;
     }

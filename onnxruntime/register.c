@@ -5,9 +5,25 @@
 #include "map.h"
 
 static const schema *const SCHEMAS[] = {
-    &aggregation_schema,   &conv_map_schema,     &dynamic_scatter_schema, &dynamic_voxelize_schema, &ger_schema,
-    &graph_softmax_schema, &group_points_schema, &im2col_schema,          &max_pool_schema,         &sparse_conv_schema,
-    &to_dense_schema,      &voxelize_schema,     &attention_schema,       &gather_sum_schema,       &scatter_schema,
+    &aggregation_schema,
+    &conv_map_schema,
+    &dynamic_scatter_schema,
+    &dynamic_voxelize_schema,
+    &ger_schema,
+    &graph_softmax_schema,
+    &group_points_schema,
+    &im2col_schema,
+    &max_pool_schema,
+    &sparse_conv_schema,
+    &to_dense_schema,
+    &voxelize_schema,
+    &attention_schema,
+    &gather_sum_schema,
+    &scatter_schema,
+    &quantized_sparse_conv_schema,
+    &palette_map_schema,
+    &palette_conv_schema,
+    &quantized_palette_conv_schema,
 };
 enum { NUM_SCHEMAS = COUNT(SCHEMAS) }; /* NOLINT(bugprone-sizeof-expression): the elements are pointers */
 
@@ -16,7 +32,7 @@ enum { NUM_SCHEMAS = COUNT(SCHEMAS) }; /* NOLINT(bugprone-sizeof-expression): th
 static const ONNXTensorElementDataType TYPES[] = {
     ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT,  ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16, ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16,
     ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT16,   ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32,
-    ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64,
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64,  ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8,
 };
 
 static OrtCustomOpDomain *own_domain, *sparse4d_domain;

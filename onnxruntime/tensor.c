@@ -10,7 +10,7 @@ typedef struct element_type {
     lw_dtype dtype;
 } element_type;
 
-enum { FLOATING = 1 << ANY_FLOAT | 1 << NUMBERS };
+enum { FLOATING = 1 << ANY_FLOAT | 1 << NUMBERS | 1 << CONVOLVED };
 
 static const element_type *describe(ONNXTensorElementDataType type)
 {
@@ -19,8 +19,9 @@ static const element_type *describe(ONNXTensorElementDataType type)
         {"float", TYPE(FLOAT), FLOATING | 1 << FLOAT32, 4, LW_FLOAT32},
         {"float16", TYPE(FLOAT16), FLOATING, 2, LW_FLOAT16},
         {"bfloat16", TYPE(BFLOAT16), FLOATING, 2, LW_BFLOAT16},
+        {"int8", TYPE(INT8), 1 << CONVOLVED | 1 << INT8, 1, LW_INT8},
         {"int16", TYPE(INT16), 1 << NUMBERS, 2, LW_INT16},
-        {"int32", TYPE(INT32), 1 << NUMBERS | 1 << INDICES, 4, LW_INT32},
+        {"int32", TYPE(INT32), 1 << NUMBERS | 1 << INDICES | 1 << INT32, 4, LW_INT32},
         {"int64", TYPE(INT64), 1 << INDICES, 8, 0},
         {"uint8", TYPE(UINT8), 1 << BYTES, 1, 0},
         {"double", TYPE(DOUBLE), 0, 8, 0},
@@ -36,14 +37,20 @@ static OrtStatus *check_type(const char *op, const port *input, const tensor *le
     static const char *const allowed[] = {
         [ANY_FLOAT] = "float, float16 or bfloat16",
         [NUMBERS] = "float, float16, bfloat16, int32 or int16",
+        [CONVOLVED] = "float, float16, bfloat16 or int8",
         [FLOAT32] = "float",
+        [INT8] = "int8",
+        [INT32] = "int32",
         [INDICES] = "int32 or int64",
         [BYTES] = "uint8",
     };
     if (input->kind == VALUES && found->type != lead->type)
         return refuse(op, "%s is %s, but must be %s like %s", input->name, found->name, describe(lead->type)->name,
                       lead->name);
-    if (input->kind != VALUES && !(found->kinds >> input->kind & 1))
+    if (input->kind == SUMS && found->type != sums_type(lead->type))
+        return refuse(op, "%s is %s, but must be %s like out", input->name, found->name,
+                      describe(sums_type(lead->type))->name);
+    if (input->kind > SUMS && !(found->kinds >> input->kind & 1))
         return refuse(op, "%s is %s, but must be %s", input->name, found->name, allowed[input->kind]);
     return NULL;
 }

@@ -25,4 +25,9 @@ OrtStatus *view_tensor(const char *op, const port *input, const OrtValue *value,
 /* Checks the inputs' shapes against the schema and each other. */
 OrtStatus *check_shapes(const schema *definition, const tensor *inputs);
 
+static inline ONNXTensorElementDataType sums_type(ONNXTensorElementDataType lead)
+{
+    return lead == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8 ? ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT : lead;
+}
+
 #endif

@@ -43,12 +43,15 @@ ISAS = {
         cpus={"neoverse-n1": "N1", "neoverse-v1": "V1", "neoverse-v2": "V2", "tsv110": "Kunpeng 920"},
         jump=r"(b|br|ret)( |$)",
         branch=r"(b|b\.\w+|[ct]bn?z) ",
-        arithmetic=r"(f(?!mov)|bfdot)",
+        arithmetic=r"(f(?!mov)|bfdot|bfmmla|sdot|smmla)",
         load=r"ld",
         spill=r"(ld|st)\w+ (\{ )?[qdsv]\d.*\[(sp|x29)",
         kernels=[
             Kernel("convolution", "f32", "conv", "convolve", "fmla", MIN_FMA_SHARE),
             Kernel("convolution, bf16 dot", "bf16_dot", "conv", "convolve", "bfdot", MIN_FMA_SHARE),
+            Kernel("convolution, BFMMLA", "bf16_mmla", "conv", "convolve", "bfmmla", MIN_FMA_SHARE),
+            Kernel("convolution, SDOT", "sdot", "conv", "convolve", "sdot", MIN_FMA_SHARE),
+            Kernel("convolution, I8MM", "i8mm", "conv", "convolve", "smmla", MIN_FMA_SHARE),
             Kernel("Winograd products", "f32", "winograd", "winograd_multiply", "fmla", MIN_FMA_SHARE),
             Kernel("weight gradient", "f32", "conv_backward", "outer", "fmla"),
             Kernel("epilogue", "f32", "conv_epilogue", "epilogue", "fmla"),
@@ -72,7 +75,7 @@ ISAS = {
         kernels=[Kernel("convolution", "f32", "conv", "convolve", "vfmadd")],
     ),
 }
-NO_BF16 = {"neoverse-n1", "tsv110"}
+OLDER_CPUS, NEWER_FEATURES = {"neoverse-n1", "tsv110"}, {"bf16_dot", "bf16_mmla", "i8mm"}
 
 Code = dict[int, str]  # instructions by address
 Graph = dict[int, list[int]]  # the addresses that may follow each
@@ -181,8 +184,8 @@ def report(build: Path, name: str, show: str | None) -> list[str]:
         faults += [f"{kernel.name} spills: {text}" for text in spills]
         cells = [kernel.name, str(len(loop)), str(len(spills))]
         for cpu, title in isa.cpus.items():
-            if kernel.elem == "bf16_dot" and cpu in NO_BF16:
-                cells.append("no BF16")
+            if kernel.elem in NEWER_FEATURES and cpu in OLDER_CPUS:
+                cells.append("lacks it")
                 continue
             arithmetic, loads = model(loop, isa, cpu)
             cells.append(f"{arithmetic:.0%} / {loads:.0%}")

@@ -1,10 +1,12 @@
 # One row for each ISA: its folder, the CPU families that have it, its compiler flags, and those of its extensions.
 isa_table = [
   ['generic', [host_machine.cpu_family()], [], {}],
-  ['avx2', ['x86_64'], ['-mavx2', '-mfma', '-mf16c'], {}],
+  ['avx2', ['x86_64'], ['-mavx2', '-mfma', '-mf16c'], {'vnni': ['-mavxvnni']}],
   ['avx512', ['x86_64'], ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mfma', '-mf16c'],
-   {'bf16_dot': ['-mavx512bf16']}],
-  ['neon', ['aarch64'], [], {'bf16_dot': ['-march=armv8.2-a+bf16']}],
+   {'bf16_dot': ['-mavx512bf16'], 'vnni': ['-mavx512vnni']}],
+  ['neon', ['aarch64'], [],
+   {'bf16_dot': ['-march=armv8.2-a+bf16'], 'bf16_mmla': ['-march=armv8.2-a+bf16'], 'sdot': ['-march=armv8.2-a+dotprod'],
+    'i8mm': ['-march=armv8.2-a+i8mm']}],
 ]
 
 # Each family adds to these lists. A driver is compiled once, and a kernel for each ISA and each type of its list.
@@ -32,7 +34,12 @@ kernels_by_elem = {
   'bf16': [float_kernels, ['-DLW_ELEM_BF16']],
   'i32': [integer_kernels, ['-DLW_ELEM_I32']],
   'i16': [integer_kernels, ['-DLW_ELEM_I16']],
+  'i8': [int8_kernels, ['-DLW_ELEM_I8']],
   'bf16_dot': [multiplier_kernels, ['-DLW_ELEM_BF16', '-DLW_BF16_DOT']],
+  'bf16_mmla': [multiplier_kernels, ['-DLW_ELEM_BF16', '-DLW_BF16_MMLA']],
+  'vnni': [multiplier_kernels, ['-DLW_ELEM_I8', '-DLW_VNNI']],
+  'sdot': [multiplier_kernels, ['-DLW_ELEM_I8', '-DLW_SDOT']],
+  'i8mm': [multiplier_kernels, ['-DLW_ELEM_I8', '-DLW_I8MM']],
 }
 
 if not cc.has_header('simde/x86/sse2.h')
@@ -76,7 +83,8 @@ foreach row : isa_table
   if host_machine.cpu_family() not in row[1] or isa not in wanted_isas
     continue
   endif
-  flags_by_elem = {'f32': [], 'f16': [], 'bf16': [], 'i32': [], 'i16': []}
+  flags_by_elem = {'f32': [], 'f16': [], 'bf16': [], 'i32': [], 'i16': [], 'i8': []}
+  config.set(f'LW_BUILT_@isa@'.to_upper(), true)
   features = ['0']
   foreach name, flags : row[3]
     if cc.has_multi_arguments(flags)
@@ -88,15 +96,16 @@ foreach row : isa_table
   built_isas += 'X(__VA_ARGS__, @0@, LW_ISA_@1@)'.format(isa, isa.to_upper())
   built_features += '[LW_ISA_@0@] = @1@'.format(isa.to_upper(), ' | '.join(features))
   isa_includes += {isa: include_directories(isa)}
-  libs = []
+  libs = {}
   foreach elem, flags : flags_by_elem
-    libs += static_library(
+    lib = static_library(
       f'kernels-@isa@-@elem@', kernels_by_elem[elem][0],
       c_args: kernel_args + row[2] + flags + [f'-DLW_ISA=@isa@', f'-DLW_ELEM=@elem@'] + kernels_by_elem[elem][1],
       include_directories: [src_include, isa_includes[isa]],
       override_options: kernel_options,
       kwargs: internal,
     )
+    libs += {elem: lib}
   endforeach
   kernel_libs += {isa: libs}
 endforeach
@@ -108,7 +117,7 @@ drivers = static_library('drivers', driver_sources, c_args: exact_args, include_
 
 objects = [drivers.extract_all_objects(recursive: false)]
 foreach isa, libs : kernel_libs
-  foreach lib : libs
+  foreach elem, lib : libs
     objects += lib.extract_all_objects(recursive: false)
   endforeach
 endforeach

@@ -1,7 +1,7 @@
 #include "groups.h"
 #include "harness/layers.h"
 
-enum { PACKED_HEADER_BYTES = 64 };
+enum { PACKED_HEADER_BYTES = 64, MAX_INT8_TERMS = 131071 };
 
 static lw_sparse_conv_args args;
 static const void *plain_weight; /* for the reference, if the call has it packed */
@@ -57,23 +57,30 @@ static void pack_for_the_fuzzer(bool keep_plain)
 /* Many special weights would make every output NaN. */
 static double weight(int64_t row, int64_t col)
 {
+    if (args.dtype == LW_INT8)
+        return int8_value(row, col);
     return args.in_channels < 4 || fuzzing() ? any_value(row, col) : random_real(-4, 4);
 }
 
 static void build(void)
 {
     const int64_t in = args.in_channels, out = args.out_channels;
-    const bool both_weights = mistake(32);
+    const bool both_weights = mistake(32), is_int8 = args.dtype == LW_INT8;
+    const lw_dtype out_dtype = ref_out_dtype(args.dtype, args.out_dtype);
     add_map(&args.map);
     fit_layer(&args.num_inputs, &args.num_outputs, args.kernel_size, args.inverse);
     afford(times(layer.info.num_pairs, in * out));
-    INPUT(args.features, args.dtype, args.num_inputs, in, &args.features_stride);
+    INPUT(args.features, args.dtype, args.num_inputs, in, &args.features_stride,
+          .element = is_int8 ? int8_value : NULL);
     INPUT(args.weight, args.dtype, out * layer.info.taps, in, .flags = both_weights ? NULLABLE : 0, .element = weight);
-    INPUT(args.scale, LW_FLOAT32, 1, out, .flags = OPTIONAL);
+    INPUT(args.scale, LW_FLOAT32, 1, out, .flags = OPTIONAL, .element = is_int8 ? int8_scale : NULL);
     INPUT(args.bias, LW_FLOAT32, 1, out, .flags = OPTIONAL);
-    INPUT(args.residual, args.dtype, args.num_outputs, out, &args.residual_stride, OPTIONAL | IN_PLACE);
-    OUTPUT(args.out, args.dtype, args.num_outputs, out, &args.out_stride, IN_PLACE);
+    INPUT(args.residual, out_dtype, args.num_outputs, out, &args.residual_stride, OPTIONAL | IN_PLACE);
+    OUTPUT(args.out, out_dtype, args.num_outputs, out, &args.out_stride, IN_PLACE);
     plain_weight = args.weight;
+    /* Near the limit of its sums, repeated rows decide whether a layer is refused. */
+    if (is_int8 && times(layer.info.taps + layer.info.num_duplicates, in) > MAX_INT8_TERMS)
+        afford(INT64_MAX);
     if (fuzzing() && arrays_are_real() && (both_weights || vary(2)))
         pack_for_the_fuzzer(both_weights);
 }
@@ -83,6 +90,11 @@ static void reference(const void *call)
     lw_sparse_conv_args plain = *(const lw_sparse_conv_args *)call;
     plain.weight = plain.weight ? plain.weight : plain_weight;
     expect(&args.out, ref_sparse_conv(&geometry, &plain));
+}
+
+static const char *multiplier(const lw_context *context)
+{
+    return lw_conv_multiplier(context, args.dtype, args.in_channels);
 }
 
 /* in_channels, out_channels, the layer's rows, kind, ndim and side, inverse, relu */
@@ -109,8 +121,39 @@ static const test_operator op = {
     .build = build,
     .expect = reference,
     .restate = pack_for_the_call,
+    .multiplier = multiplier,
     .nan_sign_varies = true,
     .shapes = &shapes,
+};
+
+static void relate_int8(void)
+{
+    draw_layer();
+    args.dtype = LW_INT8;
+    draw_int8_output(&args.out_dtype, &args.residual_scale, args.in_channels);
+}
+
+static const shape_lists int8_shapes = {
+    .checked = SHAPES(SHAPE(EVERY, UP_TO(20), SMALL_LAYER(UP_TO(12))), SHAPE(UP_TO(19), EVERY, SMALL_LAYER(UP_TO(12))),
+                      SHAPE(UP_TO(9), UP_TO(18), EVERY, ANY, ANY), SHAPE(128, 128, SMALL_LAYER(23)),
+                      SHAPE(4099, 3, 9, ANY, 1, 5)),
+    .small = SHAPES(SHAPE(5, 37, 3, LW_CONV_TRANSPOSED, 2, 4, EVERY, EVERY)),
+    .wide = SHAPES(SHAPE(19, 70, TWO_ROW_LAYER)),
+    .large = SHAPES(SHAPE(21, 19, 8009, LW_CONV_SUBMANIFOLD, 2, 70, 0)),
+};
+
+static const test_operator int8_op = {
+    CALL_WITH_WORKSPACE(sparse_conv, args),
+    .fields = FIELDS(CHANNELS(args.in_channels), CHANNELS(args.out_channels), LAYER_KNOBS, CHOICE(args.inverse, 1),
+                     CHOICE(args.relu, 1), LAYER_ROWS(args.num_inputs), LAYER_ROWS(args.num_outputs),
+                     AXES(args.kernel_size), RESERVED(args.reserved)),
+    .relate = relate_int8,
+    .build = build,
+    .expect = reference,
+    .restate = pack_for_the_call,
+    .multiplier = multiplier,
+    .nan_sign_varies = true,
+    .shapes = &int8_shapes,
 };
 
 enum { WITHOUT_SCALE = 1, WITHOUT_BIAS = 2, WITHOUT_RESIDUAL = 4, WITHOUT_EPILOGUE = 7 };
@@ -270,20 +313,83 @@ static void weights_packed_for_another_isa(void)
 
 static void weights_packed_for_another_multiplier(void)
 {
-    make(&op, (variant){.dtype = LW_BFLOAT16}, SHAPE(64, 64, SMALL_LAYER(9)));
-    const lw_context_args plain_args = {.size = sizeof plain_args, .disabled_features = LW_FEATURE_BF16_DOT};
-    lw_context *plain = NULL;
-    succeed(lw_context_create(&plain_args, &plain));
-    pack(plain, right_packing(), 0);
-    lw_context_destroy(plain);
-    if (lw_context_features(NULL) & LW_FEATURE_BF16_DOT)
-        refuse(LW_ERROR_ARGUMENT, "packed_weight");
-    else
-        run();
+    for (lw_features disabled = 1; lw_feature_name(disabled); disabled *= 2) {
+        for (int is_int8 = 0; is_int8 < 2; is_int8++) {
+            make(is_int8 ? &int8_op : &op, (variant){.dtype = LW_BFLOAT16}, SHAPE(64, 64, SMALL_LAYER(9)));
+            lw_context *other = NULL;
+            succeed(
+                lw_context_create(&(lw_context_args){sizeof(lw_context_args), .disabled_features = disabled}, &other));
+            pack(other, right_packing(), 0);
+            if (strcmp(multiplier(other), multiplier(NULL)) != 0)
+                refuse(LW_ERROR_ARGUMENT, "packed_weight was packed on another kind of CPU");
+            else
+                run();
+            lw_context_destroy(other);
+        }
+    }
+}
+
+/* One output from rows at one site, all of whose features and weights are `value`. */
+static void make_int8(int64_t rows, int64_t channels, int64_t outputs, int8_t value, lw_dtype out_dtype)
+{
+    draw_call(&int8_op, (variant){.absent = WITHOUT_EPILOGUE}, SHAPE(channels, outputs, rows, LW_CONV_REGULAR, 1, 1));
+    geometry.kernel_size[0] = 1;
+    geometry.padding[0] = 0;
+    memset((void *)geometry.indices, 0, (size_t)rows * 2 * sizeof(int32_t));
+    args.out_dtype = out_dtype;
+    args.residual_scale = 0;
+    build_call();
+    memset((void *)args.features, value, (size_t)(rows * channels));
+    memset((void *)args.weight, value, (size_t)(outputs * channels));
+}
+
+static void int8_sums_are_exact(void)
+{
+    make_int8(1, 2, 1, INT8_MIN, LW_FLOAT32);
+    check_known(VALUES(32768));
+    make_int8(1, 2, 1, INT8_MAX, LW_FLOAT32);
+    check_known(VALUES(32258));
+    make_int8(1, MAX_INT8_TERMS, 1, INT8_MIN, LW_FLOAT32);
+    check_known(VALUES(16384.0 * MAX_INT8_TERMS));
+}
+
+static void int8_rounds_to_even_and_saturates(void)
+{
+    make_int8(1, 1, 8, 1, LW_INT8);
+    args.scale = (const float[]){0.5F, 1.5F, -2.5F, 127.5F, -129, 3e38F, 1, 1};
+    args.bias = (const float[]){0, 0, 0, 0, 0, 3e38F, NAN, -INFINITY};
+    check_known(VALUES(0, 2, -2, 127, -128, 127, 0, -128));
+}
+
+static void bad_int8_layers(void)
+{
+    make_int8(1, MAX_INT8_TERMS, 1, 1, LW_FLOAT32);
+    args.in_channels++;
+    assert_int_equal(lw_sparse_conv_workspace_size(NULL, &args, &(int64_t){0}), LW_ERROR_LIMIT);
+    assert_error_names("could overflow");
+    make_int8(3, MAX_INT8_TERMS / 2, 1, 1, LW_FLOAT32);
+    refuse(LW_ERROR_LIMIT, "an output's number of inputs is 3");
+
+    make_int8(1, 1, 2, 1, LW_INT8);
+    refuse_value(MEMBER_OF(int8_op, args, out_dtype), LW_FLOAT16, LW_ERROR_ARGUMENT);
+    args.scale = (const float[]){1, INFINITY};
+    refuse(LW_ERROR_ARGUMENT, "scale[1] is inf");
+    args.residual_scale = NAN;
+    refuse(LW_ERROR_ARGUMENT, "residual_scale is nan");
+
+    make(&op, PLAIN, SHAPE(1, 1, SMALL_LAYER(3)));
+    refuse_value(MEMBER(args, out_dtype), LW_INT8, LW_ERROR_ARGUMENT);
+    args.residual_scale = 2;
+    refuse(LW_ERROR_ARGUMENT, "residual_scale is 2");
+    assert_null(lw_conv_multiplier(NULL, LW_INT32, 8));
 }
 
 const test_case conv_tests[] = {
     DERIVED("", op),
+    DERIVED("int8_", int8_op),
+    TEST(int8_sums_are_exact),
+    TEST(int8_rounds_to_even_and_saturates),
+    TEST(bad_int8_layers),
     TEST(packing_threads),
     TEST(partial_epilogue_threads),
     TEST(equals_a_dense_convolution),

@@ -1,4 +1,5 @@
 #include "groups.h"
+#include "harness/layers.h"
 
 enum { LARGE_HEIGHT = 83 }; /* such an image keeps enough rows for the pool */
 
@@ -6,7 +7,7 @@ static lw_palette_map_args map;
 static lw_palette_conv_args args;
 
 /* One pixel in `sparseness` is not row 0. Those count up, as far as there are rows. */
-static int64_t sparseness, rows, height, width;
+static int64_t sparseness, rows, height, width, is_int8;
 
 static int64_t pixel(int64_t row, int64_t col)
 {
@@ -104,15 +105,19 @@ static void relate(void)
     draw_geometry(&g, args.winograd || height == LARGE_HEIGHT);
     memcpy(&args, &g, offsetof(lw_palette_map_args, pixels));
     args.num_inputs = rows = 1 + args.batch_size * height * width;
+    if (is_int8 && !args.winograd) {
+        args.dtype = LW_INT8;
+        draw_int8_output(&args.out_dtype, &args.residual_scale, args.in_channels);
+    }
     const int64_t pixels = count_pixels(&g);
     args.num_outputs = pixels && vary(2) ? pixels - draw(0, height == LARGE_HEIGHT ? pixels / 2 : pixels - 1) : pixels;
 }
 
 static void pack(void)
 {
-    lw_pack_weight_args packing = {sizeof packing,    args.in_channels,
-                                   args.out_channels, {args.kernel_size[0], args.kernel_size[1]},
-                                   args.weight,       .winograd = args.winograd};
+    lw_pack_weight_args packing = {
+        sizeof packing, args.in_channels,    args.out_channels,        {args.kernel_size[0], args.kernel_size[1]},
+        args.weight,    .dtype = args.dtype, .winograd = args.winograd};
     succeed(lw_pack_weight_size(call_context(), &packing, &packing.packed_weight_bytes));
     args.packed_weight_bytes = packing.packed_weight_bytes;
     args.packed_weight = packing.packed_weight = new_bytes(packing.packed_weight_bytes);
@@ -133,18 +138,20 @@ static int64_t out_pixel(int64_t row, int64_t col)
 /* Many special values would make every output NaN. */
 static double value(int64_t row, int64_t col)
 {
+    if (args.dtype == LW_INT8)
+        return int8_value(row, col);
     return fuzzing() || one_in(20 * args.in_channels) ? any_value(row, col) : random_real(-4, 4);
 }
 
 static double weight(int64_t row, int64_t col)
 {
-    return fuzzing() ? any_value(row, col) : random_real(-4, 4);
+    return args.dtype == LW_INT8 ? int8_value(row, col) : fuzzing() ? any_value(row, col) : random_real(-4, 4);
 }
 
 /* An infinite one would show the sign of a tile's rounding. */
 static double scale(int64_t row, int64_t col)
 {
-    return args.winograd ? random_real(-4, 4) : any_value(row, col);
+    return args.dtype == LW_INT8 ? int8_scale(row, col) : args.winograd ? random_real(-4, 4) : any_value(row, col);
 }
 
 static void build(void)
@@ -157,12 +164,13 @@ static void build(void)
     pixels_left = pixels;
     LIST(args.pixels, LW_INDEX_INT32, input_pixels(&g), args.num_inputs - 1, .index = pixel);
     LIST(args.out_pixels, LW_INDEX_INT32, pixels, args.num_outputs - 1, .index = out_pixel);
-    INPUT(args.features, LW_FLOAT32, args.num_inputs, in, .element = value);
-    INPUT(args.weight, LW_FLOAT32, times(out, taps), in, .element = weight);
+    INPUT(args.features, args.dtype, args.num_inputs, in, .element = value);
+    INPUT(args.weight, args.dtype, times(out, taps), in, .element = weight);
     INPUT(args.scale, LW_FLOAT32, 1, out, .flags = OPTIONAL, .element = scale);
     INPUT(args.bias, LW_FLOAT32, 1, out, .flags = OPTIONAL);
-    INPUT(args.residual, LW_FLOAT32, args.num_outputs, out, .flags = OPTIONAL);
-    OUTPUT(args.out, LW_FLOAT32, args.num_outputs, out);
+    INPUT(args.residual, args.out_dtype, args.num_outputs, out, .flags = OPTIONAL);
+    OUTPUT(args.out, args.out_dtype, args.num_outputs, out);
+    require(args.dtype != LW_INT8 || times(taps, in) <= 131071);
     require(!args.winograd || (g.kernel_size[0] == 3 && g.kernel_size[1] == 3 && g.stride[0] < 2 && g.stride[1] < 2 &&
                                g.dilation[0] < 2 && g.dilation[1] < 2 && in <= 2048 && out <= 2048));
 }
@@ -196,9 +204,9 @@ static const shape_lists shapes = {
 
 static const test_operator op = {
     CALL_WITH_WORKSPACE(palette_conv, args),
-    .fields =
-        FIELDS(CHANNELS(args.in_channels), CHANNELS(args.out_channels), CHOICE(args.winograd, 1), IMAGE_FIELDS(args),
-               CHOICE(args.relu, 1), ROWS(args.num_inputs), ROWS(args.num_outputs), WINDOW_FIELDS(args)),
+    .fields = FIELDS(CHANNELS(args.in_channels), CHANNELS(args.out_channels), CHOICE(args.winograd, 1),
+                     IMAGE_FIELDS(args), CHOICE(args.relu, 1), KNOB(is_int8, 0, 1), RESERVED(args.reserved),
+                     ROWS(args.num_inputs), ROWS(args.num_outputs), WINDOW_FIELDS(args)),
     .relate = relate,
     .build = build,
     .rules = every_row_has_a_pixel,

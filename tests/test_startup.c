@@ -84,12 +84,14 @@ static void environment_caps_the_isa(void)
                          all & 1 << isa ? all & ((2 << isa) - 1) : all | PROBE_WARNED);
 }
 
+#define OTHERS "bf16_mmla,vnni,sdot,i8mm"
+
 static void environment_disables_features(void)
 {
     const int plain = probe("", "") & ~PROBE_HAS_FEATURES;
-    assert_int_equal(probe("", "bf16_dot"), plain);
-    assert_int_equal(probe("", ",bf16_dot, bf16_dot,"), plain);
-    assert_int_equal(probe("", "other,bf16_dot"), plain | PROBE_WARNED);
+    assert_int_equal(probe("", "bf16_dot," OTHERS), plain);
+    assert_int_equal(probe("", ",bf16_dot, bf16_dot," OTHERS ","), plain);
+    assert_int_equal(probe("", "other,bf16_dot," OTHERS), plain | PROBE_WARNED);
 }
 
 static void unknown_names_are_reported(void)

@@ -33,7 +33,11 @@ LW_API lw_status lw_pack_weight(const lw_context *context, const lw_pack_weight_
 LW_API lw_status lw_pack_weight_size(const lw_context *context, const lw_pack_weight_args *args, int64_t *bytes);
 
 /* out = relu(convolution * scale + bias + residual), where each of the four is optional. ReLU keeps NaN.
- * Give `weight`, which is then packed on each call, or `packed_weight`. */
+ * Give `weight`, which is then packed on each call, or `packed_weight`.
+ *
+ * With int8 features and weights, sums are exact: a layer in which one could have more than 131,071 products is
+ * refused. `scale` must be finite. The residual is multiplied by residual_scale, and each step is rounded to fp32, so
+ * the bits are the same on every ISA. An int8 output is rounded to nearest even and saturates, and NaN becomes 0. */
 typedef struct lw_sparse_conv_args {
     uint64_t size;                    /* sizeof(lw_sparse_conv_args) */
     int64_t num_inputs;               /* must be the map's; for an inverse layer, its num_outputs */
@@ -60,11 +64,17 @@ typedef struct lw_sparse_conv_args {
     int32_t relu;                     /* 1 or 0 */
     int32_t inverse;                  /* 1 or 0 */
     int32_t reserved;                 /* must be 0 */
+    lw_dtype out_dtype;               /* for int8 layers, of residual and out: LW_INT8, or 0 for fp32. Otherwise 0 */
+    float residual_scale;             /* for int8 layers; 0: 1 */
 } lw_sparse_conv_args;
 
 LW_API lw_status lw_sparse_conv(const lw_context *context, const lw_sparse_conv_args *args);
 LW_API lw_status lw_sparse_conv_workspace_size(const lw_context *context, const lw_sparse_conv_args *args,
                                                int64_t *bytes);
+
+/* How such a layer multiplies: the name of a feature, or "int16" or "fp32" if it widens to those. NULL if no
+ * convolution takes `dtype`. */
+LW_API const char *lw_conv_multiplier(const lw_context *context, lw_dtype dtype, int64_t in_channels);
 
 /* The gradients of convolution + bias. Sizes and `inverse` are those of the forward call. */
 typedef struct lw_sparse_conv_backward_args {

@@ -59,6 +59,7 @@ enum {
     LW_BFLOAT16 = 2,
     LW_INT32 = 3, /* lw_ger only */
     LW_INT16 = 4, /* lw_ger only */
+    LW_INT8 = 5,  /* forward convolutions only */
 };
 
 /* How an index array that the caller brings is stored. Those that the library writes are int32 by default. */
@@ -80,7 +81,11 @@ enum {
 /* Extensions that a CPU may have beside its ISA, one bit each. They change speed, and may change rounding. */
 typedef uint64_t lw_features;
 enum {
-    LW_FEATURE_BF16_DOT = 1 << 0, /* AVX512-BF16, or ARMv8.6's BFDOT: the convolution of bf16 */
+    LW_FEATURE_BF16_DOT = 1 << 0,  /* AVX512-BF16, or ARMv8.6's BFDOT: the convolution of bf16 */
+    LW_FEATURE_BF16_MMLA = 1 << 1, /* ARMv8.6's BFMMLA, for the same; it is used only beside the dot product */
+    LW_FEATURE_VNNI = 1 << 2,      /* AVX-VNNI or AVX512-VNNI: the convolution of int8 */
+    LW_FEATURE_SDOT = 1 << 3,      /* ARMv8.2's dot product, for the same */
+    LW_FEATURE_I8MM = 1 << 4,      /* ARMv8.6's SMMLA, for the same */
 };
 
 /* The library's version, "major.minor.patch". */

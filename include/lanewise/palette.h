@@ -40,9 +40,9 @@ LW_API lw_status lw_palette_map_workspace_size(const lw_context *context, const 
 /* out = relu(convolution * scale + bias + residual), as in lw_sparse_conv(). A row is that of its first pixel.
  * Give `weight`, which is then packed on each call, or `packed_weight`.
  *
- * `winograd` is for a 3x3 kernel with a stride and dilation of 1, and up to 2048 channels. Rows that one pixel holds
- * are then computed in tiles of 4x4, with a quarter of the multiplications, and their rounding follows the largest
- * input within 4 pixels. NaN and infinity still reach only the windows that hold them. */
+ * `winograd` is for a 3x3 kernel in fp32, with a stride and dilation of 1, and up to 2048 channels. Rows that one pixel
+ * holds are then computed in tiles of 4x4, with a quarter of the multiplications, and their rounding follows the
+ * largest input within 4 pixels. NaN and infinity still reach only the windows that hold them. */
 typedef struct lw_palette_conv_args {
     uint64_t size;               /* sizeof(lw_palette_conv_args) */
     int64_t batch_size;          /* these six are as for lw_palette_map() */
@@ -57,18 +57,22 @@ typedef struct lw_palette_conv_args {
     int64_t out_channels;        /* at most LW_MAX_CHANNELS */
     const int32_t *pixels;       /* [batch_size, *spatial_shape], below num_inputs */
     const int32_t *out_pixels;   /* [batch_size, out height, out width], which holds each row below num_outputs */
-    const void *features;        /* [num_inputs, in_channels], fp32 */
-    const void *weight;          /* [out_channels, *kernel_size, in_channels], fp32 */
+    const void *features;        /* [num_inputs, in_channels] */
+    const void *weight;          /* [out_channels, *kernel_size, in_channels] */
     const void *packed_weight;   /* from lw_pack_weight(), for the same shape, `winograd` and kind of context */
     int64_t packed_weight_bytes; /* its size */
     const float *scale;          /* [out_channels]; NULL: 1 */
     const float *bias;           /* [out_channels]; NULL: 0 */
-    const void *residual;        /* [num_outputs, out_channels], fp32; NULL: 0 */
-    void *out;                   /* [num_outputs, out_channels], fp32 */
+    const void *residual;        /* [num_outputs, out_channels]; NULL: 0 */
+    void *out;                   /* [num_outputs, out_channels] */
     void *workspace;             /* see lw_palette_conv_workspace_size() */
     int64_t workspace_bytes;     /* its size */
     int32_t relu;                /* 1 or 0 */
     int32_t winograd;            /* 1 or 0 */
+    lw_dtype dtype;              /* LW_INT8, as for lw_sparse_conv(); 0: fp32 */
+    lw_dtype out_dtype;          /* for int8 layers; 0: fp32 */
+    float residual_scale;        /* for int8 layers; 0: 1 */
+    int32_t reserved;            /* must be 0 */
 } lw_palette_conv_args;
 
 LW_API lw_status lw_palette_conv(const lw_context *context, const lw_palette_conv_args *args);

@@ -20,6 +20,8 @@ BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 # Each with its lw_dtype or lw_index_type.
 FLOATS: dict[DType, int] = {FLOAT32: 0, FLOAT16: 1, BFLOAT16: 2}
 NUMBERS: dict[DType, int] = {**FLOATS, INT32: 3, np.dtype(np.int16): 4}
+INT8 = np.dtype(np.int8)
+CONVOLVED: dict[DType, int] = {**FLOATS, INT8: 5}
 INDEX_TYPES: dict[DType, int] = {INT32: 0, INT64: 1}
 
 _CACHE_LINE = 64

@@ -12,7 +12,21 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import FLOAT32, FLOATS, INDEX_TYPES, INT32, NUMBERS, Array, DType, Shape, dtype_name, empty, native
+from ._arrays import (
+    CONVOLVED,
+    FLOAT32,
+    FLOATS,
+    INDEX_TYPES,
+    INT8,
+    INT32,
+    NUMBERS,
+    Array,
+    DType,
+    Shape,
+    dtype_name,
+    empty,
+    native,
+)
 from ._structs import MAX_CHANNELS, MAX_DIMS, MAX_ROWS, MAX_TAPS
 
 # For each axis its size, or else the name of what it counts.
@@ -101,7 +115,9 @@ class Checks:
         if type(value) is np.ndarray and value.dtype == other.dtype:
             return self.shaped(name, value, shape)
         dtype = native(other.dtype)
-        array = self.values(name, value, None, FLOATS if dtype in FLOATS else NUMBERS)
+        # The first is what an array of no known type is told to become.
+        types = CONVOLVED if dtype in FLOATS else {INT8: 0} | CONVOLVED if dtype == INT8 else NUMBERS
+        array = self.values(name, value, None, types)
         if native(array.dtype) != dtype:
             raise TypeError(f"{self.op}: {name} is {dtype_name(array.dtype)}, but {other_name} is {dtype_name(dtype)}")
         return self.shaped(name, array, shape)

@@ -1,13 +1,14 @@
 """Sparse convolution over a kernel map."""
 
 import math
-from ctypes import byref, c_int32, c_int64
+from ctypes import byref, c_float, c_int32, c_int64
 from typing import Any, cast
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from . import _library
-from ._arrays import BFLOAT16, FLOAT32, UINT8, Array, DType, Shape, dtype_name, empty, native
+from ._arrays import BFLOAT16, CONVOLVED, FLOAT32, INT8, UINT8, Array, DType, Shape, dtype_name, empty, native
 from ._checks import Checks
 from ._map import MAP, ConvMap, check_map
 from ._opaque import Opaque
@@ -35,7 +36,8 @@ _forward = Operator(
     (c_int64, "workspace_bytes"),
     (IN, "scale bias residual"),
     (c_int64, "features_stride residual_stride out_stride"),
-    (c_int32, "dtype relu inverse reserved"),
+    (c_int32, "dtype relu inverse reserved out_dtype"),
+    (c_float, "residual_scale"),
 )
 _backward = Operator(
     "sparse_conv_backward",
@@ -100,7 +102,7 @@ def pack_weight(weight: ArrayLike, *, winograd: bool = False) -> PackedWeight:
     `winograd` is for the `palette_conv` calls that have it too, and takes five times the memory.
     """
     check = Checks("pack_weight")
-    weight = check.values("weight", weight)
+    weight = check.values("weight", weight, None, CONVOLVED)
     members = _weight_members(check, weight) | {"winograd": bool(winograd)}
     # One context for both calls: the size depends on the ISA, which another thread may change.
     current, size = context(), c_int64()
@@ -123,13 +125,46 @@ def _layer(
     return features, (members["num_outputs"], weight.shape[0]), members
 
 
-def per_channel(check: Checks, name: str, value: ArrayLike | None, channels: int) -> Array | None:
+def _per_channel(check: Checks, name: str, value: ArrayLike | None, channels: int) -> Array | None:
     if value is None:
         return None
     array = check.values(name, value, (channels,))
     if native(array.dtype) == BFLOAT16:
         raise TypeError(f"{check.op}: {name} is bfloat16; convert it to float32")
     return array.astype(FLOAT32, copy=False)
+
+
+def _out_dtype(check: Checks, features: Array, wanted: DTypeLike | None) -> DType:
+    choices = [FLOAT32, INT8] if features.dtype == INT8 else [native(features.dtype)]
+    if wanted is not None and wanted not in choices:
+        raise TypeError(f"{check.op}: out_dtype is {wanted!r}, but must be {' or '.join(map(dtype_name, choices))}")
+    return choices[0] if wanted is None else np.dtype(wanted)
+
+
+def epilogue_members(
+    check: Checks,
+    features: Array,
+    shape: Shape,
+    terms: tuple[ArrayLike | None, ...],
+    residual_scale: float,
+    out_dtype: DTypeLike | None,
+) -> tuple[DType, dict[str, Any]]:
+    """The output's type, and the members that hold the scale, the bias and the residual."""
+    scale, bias, residual = terms
+    dtype, factor = _out_dtype(check, features, out_dtype), check.real("residual_scale", residual_scale)
+    members: dict[str, Any] = {}
+    if features.dtype == INT8:
+        # To C, a factor of 0 would mean 1.
+        members.update(out_dtype=dtype, residual_scale=factor)
+        residual = residual if c_float(factor).value else None
+    elif factor != 1:
+        raise check.error(f"residual_scale is {factor}, but only int8 layers have one")
+    if residual is not None:
+        other = "out_dtype" if features.dtype == INT8 else "features"
+        members["residual"] = check.like("residual", residual, shape, other, np.empty(0, dtype))
+    members["scale"] = _per_channel(check, "scale", scale, shape[1])
+    members["bias"] = _per_channel(check, "bias", bias, shape[1])
+    return dtype, members
 
 
 def sparse_conv(
@@ -142,22 +177,26 @@ def sparse_conv(
     residual: ArrayLike | None = None,
     relu: bool = False,
     inverse: bool = False,
+    residual_scale: float = 1.0,
+    out_dtype: DTypeLike | None = None,
     out: Array | None = None,
 ) -> Array:
     """`relu(convolution * scale + bias + residual)` of features [N, in_channels], where each of the four is optional.
 
     `weight` is [out_channels, *kernel_size, in_channels], or the result of `pack_weight`. An inverse layer takes the
     map's output rows and restores its input rows. `out` may be `residual`.
+
+    With int8 features and weights, sums are exact, and `residual` is multiplied by `residual_scale`. It and the result
+    are float32, unless `out_dtype` is int8.
     """
     check = Checks("sparse_conv")
     if not isinstance(weight, PackedWeight):
-        weight = check.values("weight", weight)
+        weight = check.values("weight", weight, None, CONVOLVED)
     features, shape, members = _layer(check, features, weight, m, inverse)
-    residual = None if residual is None else check.like("residual", residual, shape, "features", features)
-    scale, bias = per_channel(check, "scale", scale, shape[1]), per_channel(check, "bias", bias, shape[1])
-    out = check.out(out, shape, features.dtype)
+    dtype, epilogue = epilogue_members(check, features, shape, (scale, bias, residual), residual_scale, out_dtype)
+    out = check.out(out, shape, dtype)
     members.update({"packed_weight": weight._buffer} if isinstance(weight, PackedWeight) else {"weight": weight})
-    _forward(scale=scale, bias=bias, residual=residual, relu=bool(relu), out=out, **members)
+    _forward(relu=bool(relu), out=out, **members, **epilogue)
     return out
 
 

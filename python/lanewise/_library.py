@@ -32,7 +32,14 @@ def _load() -> ctypes.CDLL:
             "or set LANEWISE_BUILD_DIR to a Meson build directory."
         )
     library = ctypes.CDLL(str(path))
-    for name in ("lw_version", "lw_last_error", "lw_isa_name", "lw_isa_warning", "lw_feature_name"):
+    for name in (
+        "lw_version",
+        "lw_last_error",
+        "lw_isa_name",
+        "lw_isa_warning",
+        "lw_feature_name",
+        "lw_conv_multiplier",
+    ):
         getattr(library, name).restype = c_char_p
     for name in ("lw_context_isa", "lw_context_features", "lw_context_threads"):
         getattr(library, name).argtypes = [c_void_p]

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from . import _runtime
-from ._arrays import INDEX_TYPES, INT32, INT64, NUMBERS, Array, address, empty, native
+from ._arrays import CONVOLVED, INDEX_TYPES, INT32, INT64, NUMBERS, Array, address, empty, native
 from ._library import ERROR_WORKSPACE, check, lib
 from ._structs import INDEX, OUT, Run, struct
 from ._workspace import local
 
-_DTYPES = {dtype.newbyteorder(order): code for dtype, code in NUMBERS.items() for order in ("<", ">")}
+_DTYPES = {dtype.newbyteorder(order): code for dtype, code in (NUMBERS | CONVOLVED).items() for order in ("<", ">")}
 # The characters of the types whose every value fits in int32.
 _NARROW = "bBhHi"
 _memory_of = (c_char * 0).from_buffer

@@ -1,14 +1,14 @@
 """Dense 2D convolution of images whose pixels are rows of a palette."""
 
-from ctypes import c_int32, c_int64
+from ctypes import c_float, c_int32, c_int64
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from ._arrays import FLOAT32, INT32, INT64, Array, Shape, empty
+from ._arrays import FLOAT32, INT8, INT32, INT64, Array, Shape, dtype_name, empty
 from ._checks import Checks, Pattern
-from ._conv import PackedWeight, per_channel
+from ._conv import PackedWeight, epilogue_members
 from ._map import PerAxis
 from ._operator import Operator
 from ._structs import IN, MAX_ROWS, OUT
@@ -30,7 +30,9 @@ _conv = Operator(
     (IN, "scale bias residual"),
     (OUT, "out workspace"),
     (c_int64, "workspace_bytes"),
-    (c_int32, "relu winograd"),
+    (c_int32, "relu winograd dtype out_dtype"),
+    (c_float, "residual_scale"),
+    (c_int32, "reserved"),
 )
 
 
@@ -84,9 +86,11 @@ def palette_conv(
     bias: ArrayLike | None = None,
     residual: ArrayLike | None = None,
     relu: bool = False,
+    residual_scale: float = 1.0,
+    out_dtype: DTypeLike | None = None,
     winograd: bool = False,
 ) -> Array:
-    """The rows `out` for which `out[out_pixels]` is the convolution of the image `features[pixels]`, in float32.
+    """The rows `out` for which `out[out_pixels]` is the convolution of `features[pixels]`, in float32 or int8.
 
     `weight` is [out_channels, height, width, in_channels], or the result of `pack_weight`. `out_pixels` is that of
     `palette_map`, and the epilogue is that of `sparse_conv`. `winograd` makes a 3x3 layer with a stride of 1 about
@@ -94,21 +98,22 @@ def palette_conv(
     """
     check = Checks("palette_conv")
     if not isinstance(weight, PackedWeight):
-        weight = check.values("weight", weight, None, {FLOAT32: 0})
+        weight = check.values("weight", weight, None, {FLOAT32: 0, INT8: 0})
+    elif weight.dtype not in (FLOAT32, INT8):
+        raise TypeError(f"palette_conv: weight is {dtype_name(weight.dtype)}, but must be float32 or int8")
     if len(weight.shape) != 4:
         raise check.error(f"weight has shape {list(weight.shape)}, but must be [out_channels, y, x, in_channels]")
     channels, *kernel_size, depth = weight.shape
     pixels, shape, members = _geometry(check, pixels, kernel_size, stride, padding, dilation)
     out_pixels = _pixels(check, "out_pixels", out_pixels, shape)
-    features = check.values("features", features, ("rows", depth), {FLOAT32: 0})
+    features = check.like("features", features, ("rows", depth), "weight", weight)
     if (rows := int(out_pixels.max(initial=-1)) + 1) > out_pixels.size:
         raise check.error(f"out_pixels holds {rows - 1}, but has too few pixels to hold every row before it")
-    if residual is not None:
-        members["residual"] = check.like("residual", residual, (rows, channels), "features", features)
-    members.update(scale=per_channel(check, "scale", scale, channels), bias=per_channel(check, "bias", bias, channels))
+    terms = scale, bias, residual
+    dtype, epilogue = epilogue_members(check, features, (rows, channels), terms, residual_scale, out_dtype)
     members.update(num_inputs=len(features), num_outputs=rows, in_channels=depth, out_channels=channels)
     members.update({"packed_weight": weight._buffer} if isinstance(weight, PackedWeight) else {"weight": weight})
-    members.update(relu=bool(relu), winograd=bool(winograd))
-    out = empty((rows, channels), FLOAT32)
+    members.update(relu=bool(relu), winograd=bool(winograd), dtype=weight.dtype, **epilogue)
+    out = empty((rows, channels), dtype)
     _conv(pixels=pixels, out_pixels=out_pixels, features=features, out=out, **members)
     return out

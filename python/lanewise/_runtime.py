@@ -6,11 +6,12 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from ctypes import byref, c_int32, c_uint64, c_void_p, sizeof
+from ctypes import byref, c_int32, c_int64, c_uint64, c_void_p, sizeof
 from functools import cache
 from typing import TypedDict
 
 from . import _openmp
+from ._arrays import CONVOLVED, dtype_name
 from ._checks import Checks
 from ._library import VERSION, check, lib
 from ._structs import MAX_THREADS, struct
@@ -27,6 +28,7 @@ class Info(TypedDict):
     isa: str
     available_isas: list[str]
     features: list[str]
+    multipliers: dict[str, str]
     threads: int
 
 
@@ -86,13 +88,20 @@ def using_threads(threads: int) -> Iterator[None]:
 
 
 def info() -> Info:
-    """The library's version, the ISA that calls run on, those that they could, its extensions, and the threads."""
+    """The library's version, the ISA that calls run on, those that they could, its extensions, and the threads.
+
+    `multipliers` says how a convolution of each type multiplies, if its channels are a multiple of 4.
+    """
     features = lib.lw_context_features(_context(_isa, 1))
     return {
         "version": VERSION,
         "isa": _ISAS[lib.lw_context_isa(_context(_isa, 1))],
         "available_isas": [name for isa, name in enumerate(_ISAS) if isa and lib.lw_isa_available(isa)],
         "features": [lib.lw_feature_name(1 << bit).decode() for bit in range(64) if features >> bit & 1],
+        "multipliers": {
+            dtype_name(dtype): lib.lw_conv_multiplier(_context(_isa, 1), code, c_int64(64)).decode()
+            for dtype, code in CONVOLVED.items()
+        },
         "threads": _threads or lib.lw_context_threads(_context(_isa, 0)),
     }
 

@@ -249,4 +249,16 @@ LW_INLINE vec_half vec_upper_halves(vec value)
     return _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
 }
 
+LW_INLINE vec vec_load_int8(const int8_t *from)
+{
+    return as_float(_mm256_cvtepi8_epi32(vec_half_load_bytes(from, 8)));
+}
+
+LW_INLINE void vec_store_int8(int8_t *to, vec value)
+{
+    const __m128i halves =
+        _mm_packs_epi32(_mm256_castsi256_si128(as_int(value)), _mm256_extracti128_si256(as_int(value), 1));
+    _mm_storel_epi64((void *)to, _mm_packs_epi16(halves, halves));
+}
+
 #endif

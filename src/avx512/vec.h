@@ -246,4 +246,14 @@ LW_INLINE vec_half vec_upper_halves(vec value)
     return _mm512_cvtepi32_epi16(_mm512_srli_epi32(as_int(value), 16));
 }
 
+LW_INLINE vec vec_load_int8(const int8_t *from)
+{
+    return as_float(_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)from)));
+}
+
+LW_INLINE void vec_store_int8(int8_t *to, vec value)
+{
+    _mm_storeu_si128((void *)to, _mm512_cvtsepi32_epi8(as_int(value)));
+}
+
 #endif

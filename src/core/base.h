@@ -88,7 +88,7 @@ LW_INLINE uint64_t lw_checksum(const void *data, size_t bytes)
 
 LW_INLINE int32_t lw_dtype_bytes(lw_dtype dtype)
 {
-    return dtype == LW_FLOAT32 || dtype == LW_INT32 ? 4 : 2;
+    return dtype == LW_FLOAT32 || dtype == LW_INT32 ? 4 : dtype == LW_INT8 ? 1 : 2;
 }
 
 /* &base[elements] for an array whose type is known at run time. Like strchr, it leaves const to the caller.

@@ -2,6 +2,7 @@
 
 #if defined(__x86_64__)
 #include <cpu_features/cpuinfo_x86.h>
+#include <cpuid.h>
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
@@ -14,11 +15,18 @@ lw_cpu lw_detect_cpu(void)
     const X86Features has = GetX86Info().features;
     cpu.runs[LW_ISA_AVX2] = has.avx2 && has.fma3 && has.f16c;
     cpu.runs[LW_ISA_AVX512] = cpu.runs[LW_ISA_AVX2] && has.avx512f && has.avx512bw && has.avx512dq && has.avx512vl;
-    cpu.features[LW_ISA_AVX512] = has.avx512_bf16 ? LW_FEATURE_BF16_DOT : 0;
+    cpu.features[LW_ISA_AVX512] = (has.avx512_bf16 ? LW_FEATURE_BF16_DOT : 0) | (has.avx512vnni ? LW_FEATURE_VNNI : 0);
+    /* AVX-VNNI, which is newer than cpu_features 0.7, is in leaf 7.1, if leaf 7.0 says that there is one. */
+    unsigned eax = 0, unused;
+    if (__get_cpuid_count(7, 0, &eax, &unused, &unused, &unused) && eax &&
+        __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) && eax >> 4 & 1)
+        cpu.features[LW_ISA_AVX2] = LW_FEATURE_VNNI;
 #elif defined(__aarch64__)
-    enum { BF16 = 1 << 14 }; /* HWCAP2_BF16, which older C libraries lack */
-    cpu.runs[LW_ISA_NEON] = getauxval(AT_HWCAP) & HWCAP_ASIMD;
-    cpu.features[LW_ISA_NEON] = getauxval(AT_HWCAP2) & BF16 ? LW_FEATURE_BF16_DOT : 0;
+    enum { DOT = 1 << 20, I8MM = 1 << 13, BF16 = 1 << 14 }; /* Linux's bits, which older C libraries lack */
+    const unsigned long has = getauxval(AT_HWCAP), more = getauxval(AT_HWCAP2);
+    cpu.runs[LW_ISA_NEON] = has & HWCAP_ASIMD;
+    cpu.features[LW_ISA_NEON] = (has & DOT ? LW_FEATURE_SDOT : 0) | (more & I8MM ? LW_FEATURE_I8MM : 0) |
+                                (more & BF16 ? LW_FEATURE_BF16_DOT | LW_FEATURE_BF16_MMLA : 0);
 #endif
     return cpu;
 }

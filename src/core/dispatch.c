@@ -12,7 +12,7 @@ static const char *const isa_names[LW_NUM_ISAS] = {
 };
 
 /* By bit. */
-static const char *const feature_names[] = {"bf16_dot"};
+static const char *const feature_names[] = {"bf16_dot", "bf16_mmla", "vnni", "sdot", "i8mm"};
 
 #define IS_BUILT(unused, isa, ISA) [ISA] = true
 static const lw_cpu built = {{LW_BUILT_ISAS(IS_BUILT, )}, {LW_BUILT_FEATURES}};

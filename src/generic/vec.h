@@ -257,4 +257,16 @@ LW_INLINE vec_half vec_upper_halves(vec value)
     return simde_mm_packs_epi32(low, low);
 }
 
+LW_INLINE vec vec_load_int8(const int8_t *from)
+{
+    const simde__m128i bytes = vec_half_load_bytes(from, 4), pairs = simde_mm_unpacklo_epi8(bytes, bytes);
+    return as_float(simde_mm_srai_epi32(simde_mm_unpacklo_epi16(pairs, pairs), 24));
+}
+
+LW_INLINE void vec_store_int8(int8_t *to, vec value)
+{
+    const simde__m128i halves = simde_mm_packs_epi32(as_int(value), as_int(value));
+    vec_half_store_bytes(to, simde_mm_packs_epi16(halves, halves), 4);
+}
+
 #endif

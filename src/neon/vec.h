@@ -232,4 +232,15 @@ LW_INLINE vec_half vec_upper_halves(vec value)
     return vshrn_n_u32(as_int(value), 16);
 }
 
+LW_INLINE vec vec_load_int8(const int8_t *from)
+{
+    return vreinterpretq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(lw_load_word(from, 4))))));
+}
+
+LW_INLINE void vec_store_int8(int8_t *to, vec value)
+{
+    const uint16x4_t halves = vmovn_u32(as_int(value));
+    vec_half_store_bytes(to, vreinterpret_u16_u8(vmovn_u16(vcombine_u16(halves, halves))), 4);
+}
+
 #endif

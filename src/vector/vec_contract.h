@@ -71,6 +71,9 @@ LW_INLINE vec_half vec_to_f16(vec value);
 /* To and from the upper 16 bits of each lane, where a bf16 lives. */
 LW_INLINE vec vec_from_upper_halves(vec_half value);
 LW_INLINE vec_half vec_upper_halves(vec value);
+/* VEC_LANES bytes, to and from integers of their range. */
+LW_INLINE vec vec_load_int8(const int8_t *from);
+LW_INLINE void vec_store_int8(int8_t *to, vec value);
 
 /* For ISAs without masked loads and stores: up to eight bytes through an integer register. */
 LW_INLINE uint64_t lw_load_word(const void *from, int bytes)

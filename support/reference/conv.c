@@ -17,8 +17,28 @@ static void add_products(const ref_pairs *pairs, const double *from, int64_t dep
     }
 }
 
+/* A double holds the sum of integers exactly, and each step is one operation in fp32. */
+static double finish_int8(const lw_sparse_conv_args *args, int64_t residual_at, int64_t col, double sum)
+{
+    float value = (float)sum;
+    value = args->scale ? value * args->scale[col] : value;
+    value = args->bias ? value + args->bias[col] : value;
+    if (args->residual) {
+        const float term = (float)ref_load(args->residual, args->out_dtype, residual_at) *
+                           (args->residual_scale != 0 ? args->residual_scale : 1);
+        value += term;
+    }
+    value = args->relu && value < 0 ? 0 : value;
+    return args->out_dtype != LW_INT8 ? value : isnan(value) ? 0 : fmin(fmax(rintf(value), INT8_MIN), INT8_MAX);
+}
+
 void ref_finish_conv(const lw_sparse_conv_args *args, int64_t row, int64_t col, ref_sum sum, ref_array *out)
 {
+    const int64_t residual_at = row * ref_or(args->residual_stride, out->cols) + col;
+    if (args->dtype == LW_INT8) {
+        ref_set(out, row * out->cols + col, finish_int8(args, residual_at, col, sum.value), 0);
+        return;
+    }
     if (args->scale) {
         sum.value *= args->scale[col];
         sum.magnitude *= fabsf(args->scale[col]);
@@ -26,7 +46,7 @@ void ref_finish_conv(const lw_sparse_conv_args *args, int64_t row, int64_t col, 
     if (args->bias)
         ref_add(&sum, args->bias[col]);
     if (args->residual)
-        ref_add(&sum, ref_load(args->residual, args->dtype, row * ref_or(args->residual_stride, out->cols) + col));
+        ref_add(&sum, ref_load(args->residual, args->dtype, residual_at));
     const double bound = isfinite(sum.value) ? ref_sum_bound(&sum) : 0;
     ref_set(out, row * out->cols + col, args->relu && sum.value < 0 ? 0 : sum.value, bound);
 }
@@ -40,7 +60,7 @@ ref_array ref_sparse_conv(const lw_conv_map_args *geometry, const lw_sparse_conv
     ref_sum *sums = ref_alloc(args->num_outputs * cols, sizeof *sums);
     add_products(&pairs, features, depth, weight, pairs.taps * depth, depth, 1, sums, cols);
 
-    ref_array out = ref_inexact(args->num_outputs, cols, args->dtype);
+    ref_array out = ref_inexact(args->num_outputs, cols, ref_out_dtype(args->dtype, args->out_dtype));
     for (int64_t row = 0; row < out.rows; row++)
         for (int64_t col = 0; col < cols; col++)
             ref_finish_conv(args, row, col, sums[row * cols + col], &out);

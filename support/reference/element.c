@@ -52,7 +52,7 @@ int64_t ref_dtype_bytes(lw_dtype dtype)
 {
     if (dtype == REF_INT64)
         return 8;
-    if (dtype == REF_UINT8)
+    if (dtype == REF_UINT8 || dtype == LW_INT8)
         return 1;
     return dtype == LW_FLOAT32 || dtype == LW_INT32 ? 4 : 2;
 }
@@ -71,6 +71,8 @@ double ref_load(const void *array, lw_dtype dtype, int64_t i)
         return ((const int32_t *)array)[i];
     case LW_INT16:
         return ((const int16_t *)array)[i];
+    case LW_INT8:
+        return ((const int8_t *)array)[i];
     case REF_INT64:
         return (double)((const int64_t *)array)[i];
     case REF_UINT8:
@@ -95,6 +97,7 @@ void ref_store(void *array, lw_dtype dtype, int64_t i, double value)
     case REF_INT64:
         ((int64_t *)array)[i] = (int64_t)value;
         break;
+    case LW_INT8:
     case REF_UINT8:
         ((uint8_t *)array)[i] = (uint8_t)(int64_t)value;
         break;

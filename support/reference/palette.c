@@ -51,7 +51,7 @@ static void find_largest(const lw_palette_map_args *g, const lw_palette_conv_arg
     for (int64_t i = 0; i < 81; i++) {
         const int64_t row = row_at(g, pixel, i / 9 - 3, i % 9 - 3);
         for (int64_t c = 0; row >= 0 && c < args->in_channels; c++) {
-            const double value = ref_load(args->features, LW_FLOAT32, row * args->in_channels + c);
+            const double value = ref_load(args->features, args->dtype, row * args->in_channels + c);
             largest[c] = isfinite(value) ? fmax(largest[c], fabs(value)) : largest[c];
         }
     }
@@ -70,15 +70,20 @@ ref_array ref_palette_conv(const lw_palette_conv_args *args)
     const lw_palette_map_args geometry = ref_palette_geometry(args), *g = &geometry;
     const int64_t pixels = g->batch_size * ref_palette_out_size(g, 0) * ref_palette_out_size(g, 1);
     const int64_t depth = args->in_channels, taps = g->kernel_size[0] * g->kernel_size[1];
-    const lw_sparse_conv_args epilogue = {
-        .scale = args->scale, .bias = args->bias, .residual = args->residual, .relu = args->relu};
+    const lw_sparse_conv_args epilogue = {.scale = args->scale,
+                                          .bias = args->bias,
+                                          .residual = args->residual,
+                                          .relu = args->relu,
+                                          .dtype = args->dtype,
+                                          .out_dtype = args->out_dtype,
+                                          .residual_scale = args->residual_scale};
     int64_t *firsts = ref_alloc(args->num_outputs, sizeof *firsts), *uses = ref_alloc(args->num_outputs, sizeof *uses);
     for (int64_t pixel = pixels - 1; pixel >= 0; pixel--) {
         firsts[args->out_pixels[pixel]] = pixel;
         uses[args->out_pixels[pixel]]++;
     }
 
-    ref_array out = ref_inexact(args->num_outputs, args->out_channels, LW_FLOAT32);
+    ref_array out = ref_inexact(args->num_outputs, args->out_channels, ref_out_dtype(args->dtype, args->out_dtype));
     double *largest = ref_alloc(depth, sizeof *largest);
     for (int64_t row = 0; row < out.rows; row++) {
         const bool blurred = args->winograd && uses[row] == 1;
@@ -90,10 +95,10 @@ ref_array ref_palette_conv(const lw_palette_conv_args *args)
             for (int64_t tap = 0; tap < taps; tap++) {
                 const int64_t input = row_at(g, firsts[row], tap / g->kernel_size[1], tap % g->kernel_size[1]);
                 for (int64_t c = 0; c < depth; c++) {
-                    const double factor = ref_load(args->weight, LW_FLOAT32, (col * taps + tap) * depth + c);
+                    const double factor = ref_load(args->weight, args->dtype, (col * taps + tap) * depth + c);
                     reach += isfinite(factor) ? fabs(factor) * largest[c] : 0;
                     if (input >= 0)
-                        ref_add(&sum, factor * ref_load(args->features, LW_FLOAT32, input * depth + c));
+                        ref_add(&sum, factor * ref_load(args->features, args->dtype, input * depth + c));
                 }
             }
             sum.magnitude = blurred ? 4 * reach : sum.magnitude;

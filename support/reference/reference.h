@@ -88,6 +88,11 @@ typedef struct ref_map {
 ref_map ref_conv_map(const lw_conv_map_args *args);
 void ref_free_map(ref_map *map);
 
+static inline lw_dtype ref_out_dtype(lw_dtype dtype, lw_dtype out_dtype)
+{
+    return dtype == LW_INT8 ? out_dtype : dtype;
+}
+
 /* Layers take the arguments of their map as `geometry`, and read neither the map itself nor packed weights. */
 ref_array ref_sparse_conv(const lw_conv_map_args *geometry, const lw_sparse_conv_args *args);
 ref_array ref_sparse_max_pool(const lw_conv_map_args *geometry, const lw_sparse_max_pool_args *args);

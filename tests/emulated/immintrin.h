@@ -67,6 +67,13 @@ EMULATED simde__m256i narrow_words(lanes value)
     return value.half_ints[0];
 }
 
+EMULATED simde__m512i widen_bytes(simde__m128i value)
+{
+    return (lanes){
+        .half_ints = {simde_mm256_cvtepi8_epi32(value), simde_mm256_cvtepi8_epi32(simde_mm_srli_si128(value, 8))}}
+        .ints;
+}
+
 /* SIMDe's own conversion to fp16 does not round to nearest even. */
 EMULATED simde__m256i to_f16(lanes value)
 {
@@ -95,6 +102,10 @@ EMULATED simde__m512 dot_pairs(lanes sum, lanes a, lanes b)
 #undef _mm512_dpbf16_ps
 #define __m512bh simde__m512
 #define _mm512_dpbf16_ps(sum, a, b) dot_pairs(FLOATS(sum), FLOATS(a), FLOATS(b))
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
+#define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+#define _mm512_cvtepi8_epi32(value) widen_bytes(value)
 #define _mm512_zextsi256_si512(value) HALF(value).ints
 #define _mm512_stream_ps(to, value) stream(to, value)
 #define _mm512_cvtss_f32(value) FLOATS(value).f32[0]

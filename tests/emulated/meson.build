@@ -1,22 +1,22 @@
-# The tests again, with the AVX-512 kernels compiled over SIMDe, for CPUs that lack AVX-512. It shows that they are
-# right, and says nothing about their speed.
+# The tests again, with the AVX-512 and AVX-VNNI kernels compiled over SIMDe, for CPUs that lack them. It shows that they
+# are right, and says nothing about their speed.
 emulated_objects = [drivers.extract_all_objects(recursive: false)]
-foreach isa, libs : kernel_libs
-  foreach lib : isa == 'avx512' ? [] : libs
-    emulated_objects += lib.extract_all_objects(recursive: false)
-  endforeach
-endforeach
-
 emulated_libs = []
-foreach elem, kernels : kernels_by_elem
-  emulated_libs += static_library(
-    'emulated-' + elem, kernels[0],
-    c_args: ['-w', '-Wno-psabi', '-DLW_ISA=avx512', f'-DLW_ELEM=@elem@'] + kernels[1],
-    include_directories: [src_include, isa_includes['avx512']],
-    dependencies: reference_dep.partial_dependency(includes: true),
-    override_options: ['optimization=1'],
-    build_by_default: false,
-  )
+foreach isa, libs : kernel_libs
+  foreach elem, lib : libs
+    if isa != 'avx512' and elem != 'vnni'
+      emulated_objects += lib.extract_all_objects(recursive: false)
+      continue
+    endif
+    emulated_libs += static_library(
+      f'emulated-@isa@-@elem@', kernels_by_elem[elem][0],
+      c_args: ['-w', '-Wno-psabi', f'-DLW_ISA=@isa@', f'-DLW_ELEM=@elem@'] + kernels_by_elem[elem][1],
+      include_directories: [src_include, isa_includes[isa]],
+      dependencies: reference_dep.partial_dependency(includes: true),
+      override_options: ['optimization=1'],
+      build_by_default: false,
+    )
+  endforeach
 endforeach
 
 emulated_tests = executable(
@@ -28,3 +28,4 @@ emulated_tests = executable(
   build_by_default: false,
 )
 test('avx512', emulated_tests, env: {'LANEWISE_TEST_ISA': 'avx512'}, suite: 'emulated', timeout: 900)
+test('avx-vnni', emulated_tests, args: 'conv/int8_shapes', env: {'LANEWISE_TEST_ISA': 'avx2'}, suite: 'emulated')

@@ -22,7 +22,7 @@ static void illegal_field(void)
     const field *f = draw_argument(current.op->fields);
     const int64_t before = get_field(f);
     set_field(f, draw(0, 1) ? draw_extreme() : (int64_t)(draw(0, 1) ? (uint64_t)f->min - 1 : (uint64_t)f->max + 1));
-    current.bad_field = get_field(f) != clamped(f, get_field(f));
+    current.bad_field = get_field(f) != clamped(f, get_field(f)) && (f->kind != FIELD_DTYPE || get_field(f) != LW_INT8);
     require(!current.bad_field);
     if (!current.bad_field)
         set_field(f, before);

@@ -34,6 +34,23 @@ static void check_pool(lw_isa isa, test_pool pool, pool_use use, bool first)
     lw_context_destroy(context);
 }
 
+/* Of two multipliers for one type, that of the higher bit is chosen. */
+static void check_other_multipliers(lw_isa isa)
+{
+    const char *last = NULL;
+    for (lw_features allowed = 2 * LW_FEATURE_I8MM - 1;; allowed >>= 1) {
+        test_pool pool = {.threads = 1, .disabled = ~allowed};
+        lw_context *context = pool_context(isa, &pool);
+        const char *name = current.op->multiplier(context);
+        lw_context_destroy(context);
+        if (last && strcmp(name, last) != 0)
+            check_pool(isa, pool, MAY_USE_POOL, true);
+        last = name;
+        if (!allowed)
+            return;
+    }
+}
+
 static void check_pools(const test_pool *pools, size_t count, pool_use use, unsigned callers)
 {
     current.op->expect(current.args);
@@ -45,6 +62,8 @@ static void check_pools(const test_pool *pools, size_t count, pool_use use, unsi
             check_pool(isa, pools[i], use, i == 0);
         if (callers)
             check_crowd(isa, callers);
+        if (current.op->multiplier)
+            check_other_multipliers(isa);
     }
 }
 

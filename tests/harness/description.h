@@ -203,7 +203,8 @@ typedef struct test_operator {
     void (*rules)(void);              /* require()s what the fields and the arrays don't say */
     void (*expect)(const void *args); /* expect()s each output */
     void (*restate)(void);            /* turns the call into another, which must give the same bits */
-    bool nan_sign_varies;             /* with the number of threads, where NaNs of both signs meet in a sum */
+    const char *(*multiplier)(const lw_context *context); /* its name; each that the CPU has is checked */
+    bool nan_sign_varies; /* with the number of threads, where NaNs of both signs meet in a sum */
 
     const shape_lists *shapes;
 } test_operator;

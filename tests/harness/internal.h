@@ -90,6 +90,7 @@ typedef struct test_pool {
     int32_t threads;
     bool concurrent;      /* a thread for each task; otherwise the caller runs them, last to first */
     _Atomic bool overrun; /* it was given more tasks than `threads` */
+    lw_features disabled;
 } test_pool;
 
 lw_context *pool_context(lw_isa isa, test_pool *pool);

@@ -95,3 +95,24 @@ void assert_info(const lw_conv_map_info *got, size_t bytes, const ref_map *want)
     whole.out_indices = want->info.out_indices;
     assert_memory_equal(&whole, &want->info, sizeof whole);
 }
+
+static double largest_scale;
+
+void draw_int8_output(lw_dtype *out_dtype, float *residual_scale, int64_t terms)
+{
+    *out_dtype = draw(0, 1) ? LW_INT8 : LW_FLOAT32;
+    *residual_scale = draw(0, 1) ? (float)random_real(-2, 2) : 0;
+    largest_scale = 0.02 / sqrt((double)terms + 1);
+}
+
+double int8_value(int64_t row, int64_t col)
+{
+    (void)row, (void)col;
+    return one_in(8) ? INT8_MIN : (double)random_int(INT8_MIN, INT8_MAX);
+}
+
+double int8_scale(int64_t row, int64_t col)
+{
+    (void)row, (void)col;
+    return one_in(30) ? 3e38 : random_real(-largest_scale, largest_scale);
+}

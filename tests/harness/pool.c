@@ -49,8 +49,12 @@ static void parallel_for(void *opaque, lw_task_fn task, void *data, size_t count
 
 lw_context *pool_context(lw_isa isa, test_pool *pool)
 {
-    const lw_context_args args = {
-        .size = sizeof args, .isa = isa, .threads = pool->threads, .parallel_for = parallel_for, .pool = pool};
+    const lw_context_args args = {.size = sizeof args,
+                                  .isa = isa,
+                                  .threads = pool->threads,
+                                  .parallel_for = parallel_for,
+                                  .pool = pool,
+                                  .disabled_features = pool->disabled};
     lw_context *context = NULL;
     assert_int_equal(lw_context_create(&args, &context), LW_OK);
     assert_int_equal(lw_context_isa(context), isa);

@@ -28,4 +28,5 @@ def info(as_json: Json = False, threads: Threads = None, isa: Isa = None) -> Non
     print(f"CPU:      {plain(cpu_name())}")
     print(f"ISA:      {facts['isa']} (available: {', '.join(facts['available_isas'])})")
     print(f"Features: {', '.join(facts['features']) or 'none'}")
+    print(f"Multiply: {', '.join(f'{dtype} by {name}' for dtype, name in facts['multipliers'].items())}")
     print(f"Threads:  {facts['threads']}")

@@ -41,9 +41,8 @@ static void plan_feature_gradient(lw_call *call, backward_plan *plan)
     plan->product = (lw_product){
         .map = &plan->layer.map,
         .reversed = !args->inverse,
-        .kernels = plan->kernels,
         .multiplier = multiplier,
-        .features = multiplier->reads == LW_FLOAT32 ? plan->grad : plan->given_grad,
+        .features = multiplier->stage ? plan->grad : plan->given_grad,
         .weights = plan->packed,
         .epilogue = {.channels = args->in_channels,
                      .out = args->grad_features,
@@ -83,6 +82,7 @@ static lw_status plan_backward(lw_call *call, const lw_sparse_conv_backward_args
     LW_TRY(lw_read_args(call, user, args, sizeof *args));
     plan->layer = (lw_layer){args->num_inputs,  args->num_outputs, args->in_channels, args->out_channels,
                              args->kernel_size, args->dtype,       args->inverse,     .map = {.pairs = NULL}};
+    LW_TRY(lw_check_float_dtype(call, args->dtype));
     LW_TRY(lw_check_layer(call, &plan->layer, args->map, args->map_bytes));
     lw_default_stride(&args->grad_out_stride, args->out_channels);
     lw_default_stride(&args->features_stride, args->in_channels);

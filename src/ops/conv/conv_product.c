@@ -18,7 +18,7 @@ void lw_plan_product(lw_call *call, lw_product *product)
 {
     const lw_conv_map_info *info = &product->map->info;
     const int64_t outputs = product->reversed ? info->num_inputs : info->num_outputs;
-    const int64_t columns = product->kernels->padded(product->epilogue.channels);
+    const int64_t columns = product->multiplier->padded(product->epilogue.channels);
     const int64_t granules = lw_ceil_div(outputs, LW_GRANULE_ROWS);
     const int64_t cost = lw_mul(info->num_pairs + outputs, columns * (product->features.channels + 8) / 2);
     product->num_outputs = outputs;
@@ -77,6 +77,7 @@ static void run_tile(const void *shared, int64_t tile, int32_t slot)
                       .sums = scratch + product->sums_stride,
                       .sums_stride = product->sums_stride,
                       .first_rank = first_rank};
+    const int64_t tap_words = lw_tap_words(product->multiplier, product->features.channels, job.sums_stride);
     const lw_pair *pairs = product->reversed_pairs ? product->reversed_pairs : map->pairs;
     const int32_t *starts = product->reversed_pairs ? product->reversed_starts : map->granule_starts;
     const int64_t granules = lw_ceil_div(product->num_outputs, LW_GRANULE_ROWS);
@@ -87,7 +88,7 @@ static void run_tile(const void *shared, int64_t tile, int32_t slot)
         job.pairs = pairs + starts[first];
         job.count = starts[end] - starts[first];
         job.readable = starts[granules] - starts[first];
-        job.weights = product->weights + (mirrored ? map->info.taps - 1 - tap : tap) * job.depth * job.sums_stride;
+        job.weights = product->weights + (mirrored ? map->info.taps - 1 - tap : tap) * tap_words;
         if (job.count)
             product->multiplier->convolve(&job);
     }
@@ -98,7 +99,7 @@ static void run_tile(const void *shared, int64_t tile, int32_t slot)
     epilogue.first_rank = first_rank;
     epilogue.count = rows;
     epilogue.row_of_rank = product->reversed_pairs ? NULL : map->row_of_rank;
-    product->kernels->epilogue(&epilogue);
+    product->multiplier->epilogue(&epilogue);
 }
 
 void lw_run_product(const lw_call *call, const lw_product *product)

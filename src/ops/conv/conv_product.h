@@ -3,15 +3,14 @@
 #ifndef LW_OPS_CONV_CONV_PRODUCT_H
 #define LW_OPS_CONV_CONV_PRODUCT_H
 
-#include "ops/conv/float_rows.h"
 #include "ops/conv/map.h"
 #include "ops/conv/multipliers.h"
+#include "ops/conv/rows.h"
 
 typedef struct lw_product {
     /* Set by the driver. */
     const lw_map *map;
     bool reversed; /* from the map's outputs to its inputs */
-    const lw_conv_kernels *kernels;
     const lw_multiplier *multiplier;
     lw_rows features;         /* of the type that the multiplier takes */
     const float *weights;     /* packed */

@@ -1,5 +1,4 @@
-/* Each task owns a range of the output. It has to look through all the pairs for its own, but so takes them in order.
- */
+/* Each task owns a range of the output. It looks through all the pairs for its own, and so takes them in order. */
 #include "lanewise/im2col.h"
 #include "core/driver.h"
 #include "ops/conv/table.h"

@@ -1,5 +1,7 @@
 #include "ops/conv/layer.h"
 
+#include "ops/conv/int8.h"
+
 static lw_status match_kernel_size(const lw_call *call, const int64_t *given, const int64_t *built)
 {
     for (int axis = 0; axis < LW_MAX_DIMS; axis++)
@@ -14,7 +16,7 @@ lw_status lw_check_layer(const lw_call *call, lw_layer *layer, const void *map, 
 {
     LW_TRY(LW_CHECK_COUNT(call, layer, in_channels, LW_MAX_CHANNELS));
     LW_TRY(LW_CHECK_COUNT(call, layer, out_channels, LW_MAX_CHANNELS));
-    LW_TRY(lw_check_float_dtype(call, layer->dtype));
+    LW_TRY(lw_check_conv_dtype(call, layer->dtype));
     LW_TRY(lw_check_flag(call, "inverse", layer->inverse));
     LW_TRY(lw_map_open(call, map, map_bytes, &layer->map));
     LW_TRY(lw_map_check_rows(call, &layer->map, layer->num_inputs, layer->num_outputs, layer->inverse));

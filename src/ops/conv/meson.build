@@ -3,9 +3,9 @@ driver_sources += files(
   'conv_backward.c',
   'conv_product.c',
   'dense.c',
-  'float_rows.c',
   'frame.c',
   'im2col.c',
+  'int8.c',
   'layer.c',
   'map.c',
   'map_build.c',
@@ -17,6 +17,7 @@ driver_sources += files(
   'palette_conv.c',
   'palette_map.c',
   'pool.c',
+  'rows.c',
   'sites.c',
   'table.c',
   'weights.c',
@@ -24,3 +25,4 @@ driver_sources += files(
 f32_kernels += files('kernels/conv.c', 'kernels/conv_backward.c', 'kernels/im2col.c', 'kernels/winograd.c')
 float_kernels += files('kernels/conv_epilogue.c', 'kernels/conv_pack.c')
 multiplier_kernels = files('kernels/conv.c', 'kernels/conv_pack.c')
+int8_kernels = multiplier_kernels + files('kernels/int8_epilogue.c')

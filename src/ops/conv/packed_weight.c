@@ -1,7 +1,9 @@
 #include "ops/conv/packed_weight.h"
 
+#include "ops/conv/int8.h"
+
 /* "lwwgt" and the layout's version. */
-static const uint64_t MAGIC = 0x010000746777776C;
+static const uint64_t MAGIC = 0x020000746777776C;
 
 typedef struct packed_header {
     uint64_t checksum; /* of the rest */
@@ -9,7 +11,7 @@ typedef struct packed_header {
     int64_t in_channels, out_channels;
     int32_t kernel_size[LW_MAX_DIMS];
     lw_isa isa;
-    int16_t dtype;
+    int8_t dtype, part;
     uint8_t layout;
     bool winograd;
     int64_t bytes;
@@ -35,14 +37,16 @@ static lw_status check_packed_match(const lw_call *call, const char *what, int64
     return LW_OK;
 }
 
-static lw_status check_winograd(const lw_call *call, lw_weight_shape shape, const int64_t *kernel_size)
+static lw_status check_shape(const lw_call *call, lw_weight_shape shape, const int64_t *kernel_size)
 {
     enum { MAX_CHANNELS = 2048 }; /* whose sum does not drift in one piece */
     if (shape.winograd && (shape.taps != 9 || kernel_size[0] != 3 || kernel_size[1] != 3 || shape.dtype != LW_FLOAT32 ||
                            lw_max(shape.in_channels, shape.out_channels) > MAX_CHANNELS))
         return lw_fail(call, LW_ERROR_ARGUMENT,
                        "winograd is 1, but needs a kernel_size of 3x3, fp32 and at most %d channels", MAX_CHANNELS);
-    return LW_OK;
+    return shape.dtype == LW_INT8
+               ? lw_check_int8_terms(call, "the volume of kernel_size", shape.taps, shape.in_channels)
+               : LW_OK;
 }
 
 static lw_status check_header(const lw_call *call, lw_weight_shape shape, const int64_t *kernel_size,
@@ -71,7 +75,8 @@ static lw_status check_header(const lw_call *call, lw_weight_shape shape, const 
     LW_TRY(check_packed_match(call, "out_channels", header->out_channels, shape.out_channels));
     for (int axis = 0; axis < LW_MAX_DIMS; axis++)
         LW_TRY(check_packed_match(call, axes[axis], header->kernel_size[axis], kernel_size[axis]));
-    if (header->layout != (int)lw_weight_multiplier(call, shape)->layout || header->bytes != packed_bytes(call, shape))
+    const lw_multiplier *multiplier = lw_weight_multiplier(call, shape);
+    if (header->layout != multiplier->layout || header->part != multiplier->part)
         return lw_fail(call, LW_ERROR_ARGUMENT,
                        "packed_weight was packed on another kind of CPU, or with other features disabled");
     return LW_OK;
@@ -81,7 +86,7 @@ lw_status lw_plan_weights(lw_call *call, lw_weights *w, const int64_t kernel_siz
 {
     if (w->plain && w->packed)
         return lw_fail(call, LW_ERROR_ARGUMENT, "weight and packed_weight are both given, but only one may be");
-    LW_TRY(check_winograd(call, w->shape, kernel_size));
+    LW_TRY(check_shape(call, w->shape, kernel_size));
     if (w->packed) {
         LW_TRY(check_header(call, w->shape, kernel_size, w->packed, w->packed_bytes));
         w->taps = (const float *)((const packed_header *)w->packed + 1);
@@ -105,7 +110,7 @@ static lw_status plan_packing(const lw_call *call, const lw_pack_weight_args *us
     LW_TRY(lw_read_args(call, user, args, sizeof *args));
     LW_TRY(LW_CHECK_COUNT(call, args, in_channels, LW_MAX_CHANNELS));
     LW_TRY(LW_CHECK_COUNT(call, args, out_channels, LW_MAX_CHANNELS));
-    LW_TRY(lw_check_float_dtype(call, args->dtype));
+    LW_TRY(lw_check_conv_dtype(call, args->dtype));
     LW_TRY(lw_check_reserved(call, args->reserved));
     LW_TRY(LW_CHECK_COUNT(call, args, winograd, 1));
     *shape = (lw_weight_shape){args->in_channels, args->out_channels, 1, args->dtype, false, args->winograd};
@@ -113,7 +118,8 @@ static lw_status plan_packing(const lw_call *call, const lw_pack_weight_args *us
                               .in_channels = args->in_channels,
                               .out_channels = args->out_channels,
                               .isa = lw_context_isa(call->context),
-                              .dtype = (int16_t)args->dtype,
+                              .dtype = (int8_t)args->dtype,
+                              .part = (int8_t)lw_weight_multiplier(call, *shape)->part,
                               .layout = (uint8_t)lw_weight_multiplier(call, *shape)->layout,
                               .winograd = args->winograd};
 
@@ -123,7 +129,7 @@ static lw_status plan_packing(const lw_call *call, const lw_pack_weight_args *us
     LW_TRY(lw_check_kernel_size(call, args->kernel_size, ndim, &shape->taps));
     for (int axis = 0; axis < ndim; axis++)
         header->kernel_size[axis] = (int32_t)args->kernel_size[axis];
-    LW_TRY(check_winograd(call, *shape, args->kernel_size));
+    LW_TRY(check_shape(call, *shape, args->kernel_size));
     header->bytes = packed_bytes(call, *shape);
     header->checksum = header_checksum(header);
     return LW_OK;

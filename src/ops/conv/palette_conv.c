@@ -2,7 +2,9 @@
  * Winograd's method: 36 products of transformed inputs and weights. The others get their taps one by one, as in the
  * sparse convolution. So does a row that pixels share, which no neighbour's magnitude may blur. */
 #include "ops/conv/frame.h"
+#include "ops/conv/int8.h"
 #include "ops/conv/packed_weight.h"
+#include "ops/conv/rows.h"
 
 enum {
     SIDE = LW_WINOGRAD_SIDE,
@@ -26,7 +28,8 @@ typedef struct conv_plan {
     lw_weights weights;
     const lw_conv_kernels *kernels;
     const lw_multiplier *multiplier;
-    int64_t depth, columns; /* the channels in and out, padded to whole vectors */
+    lw_rows given, features; /* the second as the multiplier reads them */
+    int64_t depth, columns;  /* the channels in and out, padded to whole vectors */
     int32_t slots;
     lw_scratch sums, planes;
 
@@ -54,11 +57,15 @@ static lw_status plan_conv(lw_call *call, const lw_palette_conv_args *user, conv
     LW_TRY(LW_CHECK_COUNT(call, args, out_channels, LW_MAX_CHANNELS));
     LW_TRY(lw_check_flag(call, "relu", args->relu));
     LW_TRY(lw_check_flag(call, "winograd", args->winograd));
+    LW_TRY(lw_check_reserved(call, args->reserved));
+    if (args->dtype != LW_INT8)
+        LW_TRY(lw_check_choice(call, "dtype", args->dtype, LW_FLOAT32, "LW_FLOAT32 or LW_INT8"));
+    LW_TRY(lw_check_int8_output(call, args->dtype, &args->out_dtype, &args->residual_scale));
     lw_set_workspace(call, args->workspace, args->workspace_bytes);
     plan->frame = LW_FRAME_OF(args);
     LW_TRY(lw_plan_frame(call, &plan->frame));
 
-    const lw_weight_shape shape = {args->in_channels, args->out_channels, plan->frame.taps, LW_FLOAT32, false,
+    const lw_weight_shape shape = {args->in_channels, args->out_channels, plan->frame.taps, args->dtype, false,
                                    args->winograd};
     const int64_t kernel_size[LW_MAX_DIMS] = {args->kernel_size[0], args->kernel_size[1]};
     plan->weights = (lw_weights){shape, args->weight, args->packed_weight, .packed_bytes = args->packed_weight_bytes};
@@ -67,6 +74,8 @@ static lw_status plan_conv(lw_call *call, const lw_palette_conv_args *user, conv
         return lw_fail(call, LW_ERROR_ARGUMENT, "winograd is 1, but needs a stride and a dilation of 1");
     plan->kernels = LW_PICK(lw_conv_table, call, LW_FLOAT32);
     plan->multiplier = lw_weight_multiplier(call, shape);
+    plan->given = (lw_rows){args->features, args->num_inputs, args->in_channels, args->in_channels, args->dtype};
+    plan->features = lw_plan_staged_rows(call, plan->multiplier, plan->given);
     plan->depth = plan->kernels->padded(args->in_channels);
     plan->columns = plan->kernels->padded(args->out_channels);
 
@@ -142,27 +151,29 @@ static void deal_rows(conv_plan *plan)
 static void finish_rows(const conv_plan *plan, const float *sums, const int32_t *rows, int64_t count)
 {
     const lw_palette_conv_args *args = &plan->args;
-    plan->kernels->epilogue(&(lw_epilogue_job){.sums = sums,
-                                               .sums_stride = plan->columns,
-                                               .count = count,
-                                               .channels = args->out_channels,
-                                               .row_of_rank = rows,
-                                               .scale = args->scale,
-                                               .bias = args->bias,
-                                               .residual = args->residual,
-                                               .out = args->out,
-                                               .residual_stride = args->out_channels,
-                                               .out_stride = args->out_channels,
-                                               .relu = args->relu});
+    plan->multiplier->epilogue(&(lw_epilogue_job){.sums = sums,
+                                                  .sums_stride = plan->columns,
+                                                  .count = count,
+                                                  .channels = args->out_channels,
+                                                  .row_of_rank = rows,
+                                                  .scale = args->scale,
+                                                  .bias = args->bias,
+                                                  .residual = args->residual,
+                                                  .out = args->out,
+                                                  .residual_stride = args->out_channels,
+                                                  .out_stride = args->out_channels,
+                                                  .relu = args->relu,
+                                                  .out_dtype = args->out_dtype,
+                                                  .residual_scale = args->residual_scale});
 }
 
 static void convolve_rows(const conv_plan *plan, const int32_t *rows, int64_t count, float *sums)
 {
     lw_pair pairs[BLOCK_ROWS];
     lw_tap_job job = {.pairs = pairs,
-                      .features = plan->args.features,
-                      .features_step_bytes = plan->args.in_channels * 4,
-                      .depth = plan->args.in_channels,
+                      .features = plan->features.data,
+                      .features_step_bytes = plan->features.stride * lw_dtype_bytes(plan->features.dtype),
+                      .depth = lw_depth_words(plan->multiplier, plan->args.in_channels),
                       .sums = sums,
                       .sums_stride = plan->columns};
     memset(sums - plan->columns, 0, (size_t)((1 + count) * plan->columns) * sizeof *sums);
@@ -174,7 +185,7 @@ static void convolve_rows(const conv_plan *plan, const int32_t *rows, int64_t co
             job.count += pairs[job.count].input >= 0;
         }
         job.readable = job.count;
-        job.weights = plan->weights.taps + tap * job.depth * plan->columns;
+        job.weights = plan->weights.taps + tap * lw_tap_words(plan->multiplier, plan->args.in_channels, plan->columns);
         plan->multiplier->convolve(&job);
     }
     finish_rows(plan, sums, rows, count);
@@ -253,21 +264,23 @@ lw_status lw_palette_conv(const lw_context *context, const lw_palette_conv_args 
     LW_TRY(plan_conv(&call, user, &plan));
 
     const lw_palette_conv_args *args = &plan.args;
+    const int32_t out_bytes = lw_dtype_bytes(args->out_dtype);
     const lw_array arrays[] = {
         {"pixels", args->pixels, 1, plan.frame.in_pixels, 0, sizeof(int32_t), LW_IN},
         {"out_pixels", args->out_pixels, 1, plan.frame.out_pixels, 0, sizeof(int32_t), LW_IN},
-        {"features", args->features, args->num_inputs, args->in_channels, 0, sizeof(float), LW_IN},
+        {"features", args->features, args->num_inputs, args->in_channels, 0, lw_dtype_bytes(args->dtype), LW_IN},
         plan.weights.array,
         {"scale", args->scale, 1, args->out_channels, 0, sizeof(float), LW_IN | LW_OPTIONAL},
         {"bias", args->bias, 1, args->out_channels, 0, sizeof(float), LW_IN | LW_OPTIONAL},
-        {"residual", args->residual, args->num_outputs, args->out_channels, 0, sizeof(float), LW_IN | LW_OPTIONAL},
-        {"out", args->out, args->num_outputs, args->out_channels, 0, sizeof(float), LW_OUT},
+        {"residual", args->residual, args->num_outputs, args->out_channels, 0, out_bytes, LW_IN | LW_OPTIONAL},
+        {"out", args->out, args->num_outputs, args->out_channels, 0, out_bytes, LW_OUT},
     };
     LW_TRY(lw_check_arrays(&call, arrays, LW_COUNT(arrays)));
     LW_TRY(lw_fill_frame(&call, &plan.frame, lw_below("pixels", "num_inputs", args->num_inputs)));
     LW_TRY(lw_check_indices(&call, lw_below("out_pixels", "num_outputs", args->num_outputs),
                             (lw_indices){args->out_pixels, LW_INDEX_INT32}, plan.frame.out_pixels, NULL));
     LW_TRY(find_origins(&call, &plan));
+    LW_TRY(lw_check_int8_scale(&call, args->dtype == LW_INT8 ? args->scale : NULL, args->out_channels));
 
     if (!args->out_channels)
         return LW_OK;
@@ -275,6 +288,7 @@ lw_status lw_palette_conv(const lw_context *context, const lw_palette_conv_args 
     if (!args->in_channels)
         plan.args.features = plan.zeros; /* C lets nothing be added to NULL */
     lw_fill_weights(&call, &plan.weights);
+    lw_stage_rows(&call, plan.multiplier->stage, plan.features, plan.given);
     deal_rows(&plan);
     const int64_t blocks = count_blocks(&plan, plan.num_tiles, BLOCK_TILES) + lw_ceil_div(plan.num_others, BLOCK_ROWS);
     lw_run_tiles(&call, plan.slots, blocks, run_block, &plan);

@@ -18,8 +18,8 @@ typedef struct lw_im2col_job {
 
 typedef void lw_im2col_fn(const lw_im2col_job *job, int64_t first_voxel, int64_t voxels);
 
-/* conv.c, conv_pack.c, conv_epilogue.c and conv_backward.c. Their sums are fp32, in rows that are padded to whole
- * vectors, and have a spare row before the first. */
+/* conv.c, conv_pack.c, the epilogues and conv_backward.c. Their sums are fp32, or int32 for int8 layers, in rows that
+ * are padded to whole vectors, and have a spare row before the first. */
 
 /* The length of a row of sums. */
 typedef int64_t lw_padded_fn(int64_t columns);
@@ -29,7 +29,7 @@ typedef struct lw_pair {
     int32_t input, rank;
 } lw_pair;
 
-/* One tap's weights as a [depth, columns] matrix. Here and in lw_tap_job, depth counts the words of multiply.h. */
+/* One tap's weights as a [depth, columns] matrix. */
 typedef struct lw_pack_job {
     const void *weights;
     int64_t depth, columns, depth_stride, column_stride;
@@ -42,7 +42,8 @@ typedef struct lw_tap_job {
     int64_t count;
     int64_t readable; /* pairs, at least `count`; those past it are only prefetched for */
     const char *features;
-    int64_t features_step_bytes, depth;
+    int64_t features_step_bytes;
+    int64_t depth;        /* in the words of word.h */
     const float *weights; /* packed */
     float *sums;          /* row 0 is first_rank's */
     int64_t sums_stride, first_rank;
@@ -59,7 +60,14 @@ typedef struct lw_epilogue_job {
     void *out;
     int64_t residual_stride, out_stride;
     bool relu;
+    lw_dtype out_dtype;   /* for int8 layers only */
+    float residual_scale; /* likewise */
 } lw_epilogue_job;
+
+LW_INLINE int64_t lw_output_row(const lw_epilogue_job *job, int64_t i)
+{
+    return job->row_of_rank ? job->row_of_rank[job->first_rank + i] : job->first_rank + i;
+}
 
 typedef void lw_epilogue_fn(const lw_epilogue_job *job);
 
@@ -117,22 +125,24 @@ lw_winograd_in_fn LW_VARIANTS(winograd_in, LW_F32);
 lw_winograd_multiply_fn LW_VARIANTS(winograd_multiply, LW_F32);
 lw_winograd_out_fn LW_VARIANTS(winograd_out, LW_F32);
 lw_im2col_fn LW_VARIANTS(im2col, LW_F32);
-lw_padded_fn LW_VARIANTS(padded, LW_FLOATS);
+lw_padded_fn LW_VARIANTS(padded, LW_F32);
 lw_outer_fn LW_VARIANTS(outer, LW_F32);
 lw_sum_rows_fn LW_VARIANTS(sum_rows, LW_F32);
-lw_epilogue_fn LW_VARIANTS(epilogue, LW_FLOATS);
 
-/* These two are reached through multipliers.h. An extension's variants have its name where others have a type. */
-#define LW_EXTENSIONS(X, ...) X(__VA_ARGS__, bf16_dot, LW_BFLOAT16)
+/* These are reached through multipliers.h. An extension's variants have its name where others have a type. */
+#define LW_I8(X, ...) X(__VA_ARGS__, i8, LW_INT8)
+#define LW_INT8S(X, ...) LW_I8(X, __VA_ARGS__), X(__VA_ARGS__, vnni, ), X(__VA_ARGS__, sdot, ), X(__VA_ARGS__, i8mm, )
+#define LW_EXTENSIONS(X, ...) LW_INT8S(X, __VA_ARGS__), X(__VA_ARGS__, bf16_dot, ), X(__VA_ARGS__, bf16_mmla, )
+lw_to_float_fn LW_VARIANTS(stage, LW_INT8S);
 lw_pack_fn LW_VARIANTS(pack, LW_FLOATS), LW_VARIANTS(pack, LW_EXTENSIONS);
 lw_convolve_fn LW_VARIANTS(convolve, LW_F32), LW_VARIANTS(convolve, LW_EXTENSIONS);
+lw_epilogue_fn LW_VARIANTS(epilogue, LW_FLOATS), LW_VARIANTS(epilogue, LW_I8);
 
 typedef struct lw_conv_kernels {
     lw_im2col_fn *im2col;
     lw_padded_fn *padded;
     lw_outer_fn *outer;
     lw_sum_rows_fn *sum_rows;
-    lw_epilogue_fn *epilogue;
     lw_to_float_fn *to_float;
     lw_from_float_fn *from_float;
     lw_winograd_weights_fn *winograd_weights;

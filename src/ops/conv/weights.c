@@ -19,8 +19,7 @@ static packing plan_taps(const lw_call *call, lw_weight_shape shape, const void 
     const int64_t out_stride = shape.taps * shape.in_channels;
     lw_pack_job matrix = shape.transposed ? (lw_pack_job){weight, shape.out_channels, shape.in_channels, out_stride, 1}
                                           : (lw_pack_job){weight, shape.in_channels, shape.out_channels, 1, out_stride};
-    matrix.depth = lw_depth_words(multiplier, matrix.depth);
-    const int64_t words = matrix.depth * LW_PICK(lw_conv_table, call, shape.dtype)->padded(matrix.columns);
+    const int64_t words = lw_tap_words(multiplier, matrix.depth, matrix.columns);
     return (packing){multiplier->pack, matrix, shape, words, packed};
 }
 

@@ -48,7 +48,7 @@ lw_status lw_ger(const lw_context *context, const lw_ger_args *user)
     LW_TRY(lw_read_args(&call, user, &args, sizeof args));
     LW_TRY(LW_CHECK_COUNT(&call, &args, rows, INT64_MAX));
     LW_TRY(LW_CHECK_COUNT(&call, &args, cols, INT64_MAX));
-    LW_TRY(lw_check_choice(&call, "dtype", args.dtype, LW_INT16, "an lw_dtype"));
+    LW_TRY(lw_check_choice(&call, "dtype", args.dtype, LW_INT16, "a float type, LW_INT32 or LW_INT16"));
     LW_TRY(lw_check_reserved(&call, args.reserved));
     LW_TRY(check_alpha(&call, args.alpha, args.dtype));
     lw_default_stride(&args.x_stride, 1);

@@ -9,8 +9,8 @@ enum {
     LOOKAHEAD_PAIRS = 16,
     /* A tap's list goes on in the next call for that tap, by when so many more of its pairs are in the cache. */
     LOOKAHEAD_LIST = 256,
-    /* A deeper product is summed in pieces, since the rounding of one long run drifts. */
-    PIECE_WORDS = 512,
+    /* A deeper product is summed in pieces, since the rounding of one long run drifts. An offset is cancelled once. */
+    PIECE_WORDS = TILE_OFFSET ? LW_MAX_CHANNELS : 512,
 };
 
 LW_INLINE void convolve_rows(const lw_tap_job *job, const float *weights, int64_t words, int64_t first_column,
@@ -38,7 +38,8 @@ LW_INLINE void convolve_rows(const lw_tap_job *job, const float *weights, int64_
         inputs[r] = job->features + pairs[r].input * job->features_step_bytes;
         sums[r] = job->sums + (pairs[r].rank - job->first_rank) * job->sums_stride;
     }
-    const tile t = {inputs, sums, rows, vecs, .consecutive = true};
+    const tile t = {
+        inputs, sums, rows, vecs, .consecutive = true, .start = job->weights + job->depth * job->sums_stride};
     for (int64_t column = first_column; column < end_column; column += vecs * VEC_LANES)
         multiply_tile(&t, 1, weights + column * job->depth, words, column);
 }

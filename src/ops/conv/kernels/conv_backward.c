@@ -112,3 +112,8 @@ void KERNEL(sum_rows)(float *sums, const float *rows, int64_t stride, int64_t co
 {
     FOR_EACH_SPAN(channels, sum_span, sums, rows, stride, count);
 }
+
+int64_t KERNEL(padded)(int64_t columns)
+{
+    return lw_round_up(columns, VEC_LANES);
+}

@@ -2,11 +2,6 @@
 #include "ops/conv/table.h"
 #include "vector/template.h"
 
-LW_INLINE int64_t output_row(const lw_epilogue_job *job, int64_t i)
-{
-    return job->row_of_rank ? job->row_of_rank[job->first_rank + i] : job->first_rank + i;
-}
-
 LW_INLINE void finish_span(const lw_epilogue_job *job, span s)
 {
     enum { LOOKAHEAD_ROWS = 32 }; /* a narrow row takes a few cycles, and its line comes from memory */
@@ -21,7 +16,8 @@ LW_INLINE void finish_span(const lw_epilogue_job *job, span s)
     const int64_t first = s.first;
     s.first = 0;
     for (int64_t i = 0; i < job->count; i++, sums += job->sums_stride) {
-        const int64_t row = output_row(job, i), ahead = output_row(job, lw_min(i + LOOKAHEAD_ROWS, job->count - 1));
+        const int64_t row = lw_output_row(job, i),
+                      ahead = lw_output_row(job, lw_min(i + LOOKAHEAD_ROWS, job->count - 1));
         span_prefetch(job->out, (uint64_t)(ahead * job->out_stride + first), sizeof(elem), s);
         vec values[REPEAT_VECS];
         FOR_EACH_VEC(v, s)
@@ -54,9 +50,4 @@ void KERNEL(epilogue)(const lw_epilogue_job *shared)
 {
     const lw_epilogue_job job = *shared;
     FOR_EACH_SPAN(job.channels, finish_in_registers, &job);
-}
-
-int64_t KERNEL(padded)(int64_t columns)
-{
-    return lw_round_up(columns, VEC_LANES);
 }

@@ -3,19 +3,14 @@
  * The left rows and the sums are reached through pointers, so they can be anywhere. The right side is in panels:
  * [columns / PANEL_LANES][depth][PANEL_LANES], with the columns padded to whole vectors and the last panel narrower.
  *
- * Both sides are 32-bit words. A word is one fp32, or where LW_BF16_DOT is defined, two bf16 that are next to each
- * other in depth; a row of those need not be aligned to a word.
+ * Both sides are the words of word.h; a row of those need not be aligned to a word.
  *
  * A tile starts from zero and is added to the sums at its end, row by row. So two rows may share their sums, and a
  * result does not depend on which rows happened to share a tile. */
 #ifndef LW_OPS_CONV_KERNELS_MULTIPLY_H
 #define LW_OPS_CONV_KERNELS_MULTIPLY_H
 
-#include "ops/conv/table.h"
-#include "tile.h"
-#include "vector/template.h"
-
-enum { PANEL_LANES = TILE_VECS * VEC_LANES };
+#include "ops/conv/kernels/word.h"
 
 typedef struct tile {
     const char *const *left; /* [rows] */
@@ -27,18 +22,10 @@ typedef struct tile {
      * arithmetic. Not for consecutive steps. */
     const float *const *ahead;
     uint64_t ahead_bytes;
+    const float *start; /* with TILE_OFFSET: a row of what the products start from */
 } tile;
 
-LW_INLINE vec multiply_add(vec right, vec left, vec sum)
-{
-#ifdef LW_BF16_DOT
-    return tile_dot(right, left, sum);
-#else
-    return vec_fma(right, left, sum);
-#endif
-}
-
-LW_INLINE void multiply_step(const tile *t, vec products[][TILE_VECS], const char *const *ends, int64_t offset,
+LW_INLINE void multiply_step(const tile *t, tile_sum products[][TILE_VECS], const char *const *ends, int64_t offset,
                              const float *right)
 {
     vec columns[TILE_VECS];
@@ -47,7 +34,7 @@ LW_INLINE void multiply_step(const tile *t, vec products[][TILE_VECS], const cha
     FOR_UNROLLED(r, t->rows) {
         const vec factor = vec_load_broadcast(ends[r] + offset);
         FOR_UNROLLED(v, t->vecs)
-            products[r][v] = multiply_add(columns[v], factor, products[r][v]);
+            products[r][v] = tile_dot(columns[v], factor, products[r][v]);
     }
 }
 
@@ -70,14 +57,49 @@ LW_INLINE void multiply_lanes(const tile *t, vec products[][TILE_VECS], const ch
 }
 #endif
 
+#if TILE_PAIRED
+/* Two steps, or four. Of a vector of columns, the products of rows r and r + 1 hold the first half in [r], as two rows
+ * of two, and the second in [r + 1]. */
+LW_INLINE void multiply_pairs(const tile *t, vec products[][TILE_VECS], const char *const *ends, int64_t offset,
+                              const float *right, int steps)
+{
+    vec factors[2][TILE_MAX_ROWS / 2];
+    FOR_UNROLLED(p, t->rows / 2) {
+        const vec a = vec_load_bytes(ends[2 * p] + offset, steps * 4),
+                  b = vec_load_bytes(ends[2 * p + 1] + offset, steps * 4);
+        FOR_UNROLLED(half, steps / 2)
+            factors[half][p] = tile_halves(a, b, half);
+    }
+    FOR_UNROLLED(half, steps / 2) {
+        FOR_UNROLLED(i, 2 * t->vecs) {
+            const vec columns = vec_load(right + (half * 2 * t->vecs + i) * VEC_LANES, VEC_LANES);
+            FOR_UNROLLED(p, t->rows / 2)
+                products[2 * p + i % 2][i / 2] = tile_dot(columns, factors[half][p], products[2 * p + i % 2][i / 2]);
+        }
+    }
+}
+
+LW_INLINE void unpair(const tile *t, vec products[][TILE_VECS])
+{
+    FOR_UNROLLED(p, t->rows / 2) {
+        FOR_UNROLLED(v, t->vecs) {
+            const vec a = products[2 * p][v], b = products[2 * p + 1][v];
+            FOR_UNROLLED(half, 2)
+                products[2 * p + half][v] = tile_halves(a, b, half);
+        }
+    }
+}
+#endif
+
 /* One panel, whose first column is `column`. */
 LW_INLINE void multiply_tile(const tile *t, int64_t step, const float *right, int64_t depth, int64_t column)
 {
     const int64_t width = t->vecs * VEC_LANES;
-    vec products[TILE_MAX_ROWS][TILE_VECS];
+    tile_sum products[TILE_MAX_ROWS][TILE_VECS];
     FOR_UNROLLED(r, t->rows)
         FOR_UNROLLED(v, t->vecs)
-            products[r][v] = vec_zero();
+            products[r][v] =
+                (tile_sum)(TILE_OFFSET ? vec_load(t->start + column + v * VEC_LANES, VEC_LANES) : vec_zero());
 
     /* Offsets count up to 0 from the rows' ends, so one register is every row's index and the loop's test. */
     const char *ends[TILE_MAX_ROWS];
@@ -86,6 +108,13 @@ LW_INLINE void multiply_tile(const tile *t, int64_t step, const float *right, in
         __asm__("" : "+r"(ends[r]));
     }
     int64_t offset = -depth * step * 4;
+#if TILE_PAIRED
+    for (; offset <= -VEC_BYTES; offset += VEC_BYTES, right += VEC_LANES * width)
+        multiply_pairs(t, products, ends, offset, right, 4);
+    if (offset)
+        multiply_pairs(t, products, ends, offset, right, 2);
+    unpair(t, products);
+#else
 #ifdef TILE_BY_LANE
     for (; t->consecutive && offset <= -VEC_BYTES; offset += VEC_BYTES, right += VEC_LANES * width)
         multiply_lanes(t, products, ends, offset, right);
@@ -98,12 +127,13 @@ LW_INLINE void multiply_tile(const tile *t, int64_t step, const float *right, in
             lw_prefetch(t->ahead[k], t->ahead_bytes);
         multiply_step(t, products, ends, offset, right);
     }
+#endif
 
     FOR_UNROLLED(r, t->rows) {
         FOR_UNROLLED(v, t->vecs) {
             float *sums = t->sums[r] + column + v * VEC_LANES;
-            vec_store(sums, t->overwrites ? products[r][v] : vec_add(products[r][v], vec_load(sums, VEC_LANES)),
-                      VEC_LANES);
+            const vec product = (vec)products[r][v];
+            vec_store(sums, t->overwrites ? product : add_to_sums(product, vec_load(sums, VEC_LANES)), VEC_LANES);
         }
     }
 }
