@@ -1,9 +1,7 @@
 """The rows that need no PyTorch operator: BLAS, plain C, and lanewise against itself."""
 
 import os
-import re
 from collections.abc import Iterator
-from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
@@ -67,11 +65,11 @@ def _over_fp32(work: str, name: str, dtype: str) -> Figure:
 
 
 def halves() -> Iterator[Figure]:
-    has_dot = re.search(r"\b(avx512_)?bf16\b", Path("/proc/cpuinfo").read_text())
+    multiplier = lanewise.info()["multipliers"]["bfloat16"]
     for level in (2, 3):
         work = f"bf16 convolution, {16 << level} channels"
-        if has_dot:
-            yield _over_fp32(work, LEVELS[level], "bf16")
+        if multiplier != "fp32":
+            yield _over_fp32(f"{work}, by `{multiplier}`", LEVELS[level], "bf16")
         else:
             yield Figure(work, "speed-up over fp32", None, note="this CPU has no bf16 dot product")
     for dtype in ("fp16", "bf16"):

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 import lanewise.torch
 
 from . import installed, native, timing
-from .figures import Figure, against_peers, speed_up
+from .figures import Figure, against_peers, over_fp32, speed_up
 from .timing import Disagreement, medians
 
 # The speed-ups that are wanted of the whole detector, and of its 2D backbone.
@@ -39,6 +39,14 @@ def _build(name: str) -> Case:
         case = mmdetection3d.build(Path(mmdet3d.__file__).with_name(".mim"), name, Path(folder))
     case.calibrate()
     return case
+
+
+def _arguments(case: Case) -> tuple[Any, ...]:
+    """Those of the model's `forward`."""
+    calls: list[dict[str, Any]] = []
+    with case.model.register_forward_pre_hook(lambda _model, _args, named: calls.append(named), with_kwargs=True):
+        case.predict(case.model, case.points)
+    return calls[0]["inputs"], calls[0]["data_samples"], calls[0]["mode"]
 
 
 def _stream(points: Tensor) -> Iterator[Tensor]:
@@ -82,6 +90,7 @@ def detectors() -> Iterator[Figure]:
     for name, (whole, backbone) in TARGETS.items():
         case = _build(name)
         frozen = lanewise.torch.sparsify(case.model)
+        narrow = lanewise.torch.quantize(frozen, [_arguments(case)])
         models = {"lanewise": frozen, "`patch()` alone": case.model}
         sides = {side: partial(case.predict, model, case.points) for side, model in models.items()}
         if (share := share_kept(*(side() for side in sides.values()))) < 0.99:
@@ -94,5 +103,6 @@ def detectors() -> Iterator[Figure]:
             torch.set_num_threads(threads)
             yield speed_up(work, medians(sides), target)
             yield _latency(work, case, frozen)
+            yield over_fp32(work, partial(case.predict, narrow, case.points), sides["lanewise"])
         torch.set_num_threads(1)
         yield from _backbone(name, case, backbone)

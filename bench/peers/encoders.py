@@ -58,7 +58,8 @@ class Encoder(nn.Module):
 
     def __init__(self, library: Any, frame: Frame) -> None:
         super().__init__()
-        self.library, self.frame = library, frame
+        self.sparse_tensor, self.shape = library.SparseConvTensor, frame.shape
+        self.residuals = [bool(layer.residual) for layer in frame.layers]
         # spconv clears room for `max_voxels` in each call, so it gets no more than the frame needs.
         limits = frame.model.columns, frame.num_voxels, frame.model.max_points
         self.voxelizer = library.utils.PointToVoxel(*frame.grid, *limits)
@@ -82,13 +83,13 @@ class Encoder(nn.Module):
         self.eval()
 
     @torch.no_grad()
-    def forward(self) -> Tensor:
-        voxels, cells, counts = self.voxelizer(self.frame.points)
+    def forward(self, points: Tensor) -> Tensor:
+        voxels, cells, counts = self.voxelizer(points)
         means = voxels.sum(1) / counts[:, None]
-        before = x = self.library.SparseConvTensor(means, nn.functional.pad(cells, (1, 0)), self.frame.shape, 1)
-        for layer, block in zip(self.frame.layers, self.blocks, strict=True):
+        before = x = self.sparse_tensor(means, nn.functional.pad(cells, (1, 0)), self.shape, 1)
+        for residual, block in zip(self.residuals, self.blocks, strict=True):
             out = block(x)
-            if layer.residual:
+            if residual:
                 out = out.replace_feature(out.features.add_(before.features).relu_())
             before, x = x, out
         return x.dense().flatten(1, 2)
@@ -98,9 +99,9 @@ def encoders() -> Iterator[Figure]:
     for name, scan in (("SECOND", "kitti"), ("CenterPoint", "nuscenes")):
         frame = Frame(name, scan)
         yield against_peak(f"{name}, C encoder", frame.job, None)
-        ours = Encoder(lanewise.torch.spconv, frame)
+        ours = partial(Encoder(lanewise.torch.spconv, frame), frame.points)
         agree(f"{name}: the C encoder", ours().flatten(), frame.job.result(frame.job.run()))
-        peers = {"spconv": Encoder(installed.spconv, frame)} if installed.spconv else {}
+        peers = {"spconv": partial(Encoder(installed.spconv, frame), frame.points)} if installed.spconv else {}
         yield against_peers(f"{name}, from PyTorch", ours, peers, None)
 
         held = native.encoder_working_bytes(frame.job, frame.model, frame.scan)

@@ -8,8 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+import lanewise
+
 from . import native
-from .timing import agree, medians
+from .timing import Side, agree, medians
 
 
 @dataclass
@@ -42,6 +44,13 @@ def speed_up(work: str, seconds: dict[str, float], target: float | None) -> Figu
         return Figure(work, "speed-up", None, at_least=target, note="no peer is installed")
     value = seconds[peer] / seconds["lanewise"]
     return Figure(work, f"speed-up over {peer}", value, at_least=target, seconds=seconds, peer=peer)
+
+
+def over_fp32(work: str, narrow: Side, wide: Side, targets: Mapping[str, float] | None = None) -> Figure:
+    """`targets` are by multiplier."""
+    seconds, multiplier = medians({"int8": narrow, "fp32": wide}), lanewise.info()["multipliers"]["int8"]
+    value, target = seconds["fp32"] / seconds["int8"], (targets or {}).get(multiplier)
+    return Figure(work, "int8's speed-up over fp32", value, at_least=target, seconds=seconds, note=f"by `{multiplier}`")
 
 
 def tenfold(work: str, usual: Callable[[], Any], larger: Callable[[], Any]) -> Figure:

@@ -1,5 +1,6 @@
 """The tables of docs/performance.md and the README's chart."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +91,11 @@ def draw(path: Path, run: dict[str, Any], figures: list[Figure]) -> None:
     """The speed-up over the fastest peer, for each main workload."""
     from matplotlib.figure import Figure as Canvas
 
-    shown = [f for f in figures if f.peer and f.at_least not in (None, 1)]
+    shown = [
+        f
+        for f in figures
+        if f.peer and f.at_least != 1 and not re.search("ger |two threads|full map|sorted index", f.work)
+    ]
     canvas = Canvas(figsize=(7.5, 0.9 + 0.21 * len(shown)), dpi=110, layout="constrained")
     axes = canvas.subplots()
     # Bars start at 1x, so that a peer's win points the other way.

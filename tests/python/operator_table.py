@@ -484,7 +484,9 @@ _packed = replace(sparse_conv, function=_pack_and_run, torch=None, onnx=None)
 
 
 @operator(function=lw.sparse_conv, torch="operator")
-def frozen_conv(features, weight, m, bias=None, scale=None, residual=None, relu=False, inverse=False):
+def frozen_conv(
+    features, weight, m, bias=None, scale=None, residual=None, relu=False, inverse=False, residual_scale=1.0
+):
     return sparse_conv.reference(features, weight, m, bias, scale, residual, relu, inverse)
 
 
@@ -884,15 +886,22 @@ def _windows(pixels, kernel_size, stride, padding, dilation):
     return spans[:, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
 
 
-@operator(outside={"pixels": (-1,)}, torch="operator")
+@operator(outside={"pixels": (-1,)}, torch="operator", onnx="PaletteMap pixels")
 def palette_map(pixels, kernel_size, stride, padding, dilation):
     windows, rows = _windows(pixels, kernel_size, stride, padding, dilation), {}
     out = [rows.setdefault(windows[at].tobytes(), len(rows)) for at in np.ndindex(windows.shape[:3])]
     return np.int32(out).reshape(windows.shape[:3]), np.int32(np.unique(out, return_index=True)[1])
 
 
-@operator(dtypes=("float32",), outside={"pixels": (-1, 999), "out_pixels": (-1, 2**30)}, torch="operator")
-def palette_conv(features, weight, pixels, out_pixels, stride, padding, dilation, scale, bias, residual, relu):
+@operator(
+    dtypes=("float32",),
+    outside={"pixels": (-1, 999), "out_pixels": (-1, 2**30)},
+    torch="operator",
+    onnx="PaletteConv features,weight,pixels,out_pixels,firsts,scale,bias,residual",
+)
+def palette_conv(
+    features, weight, pixels, out_pixels, stride, padding, dilation, scale, bias, residual, relu, residual_scale=1.0
+):
     windows = _windows(pixels, weight.shape[1:3], stride, padding, dilation).reshape(-1, *weight.shape[1:3])
     windows = windows[np.unique(out_pixels, return_index=True)[1]]
     inputs = np.where(windows[..., None] < 0, 0, wide(features)[windows] * wide(weight)[:, None])

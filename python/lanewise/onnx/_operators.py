@@ -9,14 +9,14 @@ from onnx import TensorProto, defs
 from onnxscript import opset18
 from onnxscript.values import Opset
 
-from .. import torch as _registers_the_operators  # noqa: F401
+from ..torch._frozen.operators import has_tiles
 
 DOMAIN = "ai.lanewise"
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {}
 
 _Schema = defs.OpSchema
 _SCHEMAS: dict[str, defs.OpSchema] = {}
-_TYPES = [f"tensor({name})" for name in ("float", "float16", "bfloat16", "uint8", "int16", "int32", "int64")]
+_TYPES = [f"tensor({name})" for name in ("float", "float16", "bfloat16", "uint8", "int8", "int16", "int32", "int64")]
 
 
 def _declare(name: str, inputs: str, outputs: str, **attributes: str) -> None:
@@ -78,7 +78,12 @@ _declare(
     kind="STRING",
     **dict.fromkeys(_WINDOW, "INTS"),
 )
-_declare("SparseConv", "features weight map scale? bias? residual?", "out", relu="INT", inverse="INT")
+_STEPS, _EPILOGUE = dict.fromkeys(_WINDOW[1:4], "INTS"), {"relu": "INT", "residual_scale": "FLOAT"}
+_declare("PaletteMap", "pixels", "out_pixels firsts", kernel_size="INTS", **_STEPS)
+for _kind in "", "Quantized":
+    _declare(f"{_kind}SparseConv", "features weight map scale? bias? residual?", "out", inverse="INT", **_EPILOGUE)
+    _inputs = "features weight pixels out_pixels firsts scale? bias? residual?"
+    _declare(f"{_kind}PaletteConv", _inputs, "out", winograd="INT", **_STEPS, **_EPILOGUE)
 _declare("SparseMaxPool", "features map", "out")
 _declare("ToDense", "features indices", "out", spatial_shape="INTS", batch_size="INT", channels_last="INT")
 
@@ -223,6 +228,60 @@ def sparse_conv(
     return _op.SparseConv(features, weight, kernel_map, scale, bias, residual, relu=int(relu), inverse=int(inverse))
 
 
+def _frozen(name: str, inputs: Sequence[Any], epilogue: Sequence[Any], **attributes: Any) -> Any:
+    *terms, relu, residual_scale, int8_out = epilogue
+    op = getattr(_op, f"Quantized{name}" if int8_out else name)
+    return op(*inputs, *terms, relu=int(relu), residual_scale=float(residual_scale), **attributes)
+
+
+@_translates
+def frozen_conv(
+    features: Any,
+    weight: Any,
+    kernel_map: Any,
+    out_indices: Any,
+    inverse: bool,
+    scale: Any,
+    bias: Any,
+    residual: Any,
+    relu: bool,
+    residual_scale: float,
+    int8_out: bool,
+) -> Any:
+    epilogue = scale, bias, residual, relu, residual_scale, int8_out
+    return _frozen("SparseConv", (features, weight, kernel_map), epilogue, inverse=int(inverse))
+
+
+@_translates
+def palette_map(pixels: Any, kernel_size: Any, stride: Any, padding: Any, dilation: Any) -> Any:
+    return _op.PaletteMap(pixels, kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation)
+
+
+@_translates
+def palette_conv(
+    features: Any,
+    weight: Any,
+    pixels: Any,
+    out_pixels: Any,
+    firsts: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    scale: Any,
+    bias: Any,
+    residual: Any,
+    relu: bool,
+    residual_scale: float,
+    int8_out: bool,
+) -> Any:
+    standard: Any = opset18
+    winograd = weight.dtype != TensorProto.INT8 and has_tiles(weight.shape, stride, dilation)
+    weight = weight if len(weight.shape) == 4 else standard.Reshape(weight, [-1, *weight.shape[-3:]])
+    epilogue = scale, bias, residual, relu, residual_scale, int8_out
+    window = {"stride": stride, "padding": padding, "dilation": dilation, "winograd": int(winograd)}
+    return _frozen("PaletteConv", (features, weight, pixels, out_pixels, firsts), epilogue, **window)
+
+
 @_translates
 def sparse_max_pool(features: Any, kernel_map: Any, out_indices: Any) -> Any:
     return _op.SparseMaxPool(features, kernel_map)
@@ -237,3 +296,12 @@ def to_dense(features: Any, indices: Any, spatial_shape: Any, batch_size: Any, c
         batch_size=_fixed("dense()", "batch_size", [batch_size])[0],
         channels_last=int(not channels_first),
     )
+
+
+@_translates
+def to_dense_backward(grad_out: Any, indices: Any, channels_first: bool) -> Any:
+    """As `sparsify` calls it, with no site twice."""
+    standard: Any = opset18
+    rank = len(grad_out.shape)
+    grid = standard.Transpose(grad_out, perm=[0, *range(2, rank), 1]) if channels_first else grad_out
+    return standard.GatherND(grid, standard.Cast(indices, to=TensorProto.INT64))

@@ -4,7 +4,7 @@ import onnx_ir as ir
 
 from ._operators import DOMAIN
 
-_MAP_INPUT = {"SparseConv": 2, "SparseMaxPool": 1}
+_MAP_INPUT = {"SparseConv": 2, "QuantizedSparseConv": 2, "SparseMaxPool": 1}
 # Standard operators that the runtime has for every element type.
 _ANY_TYPE = ("Cast", "CastLike", "Identity", "Reshape", "Shape", "Size", "Squeeze", "Unsqueeze")
 

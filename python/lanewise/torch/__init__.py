@@ -7,7 +7,7 @@ from . import spconv
 from ._aggregation import deformable_aggregation
 from ._attention import deformable_attention
 from ._boxes import box_nms, box_overlap, points_in_boxes
-from ._frozen import sparsify
+from ._frozen import quantize, sparsify
 from ._gather import gather_sum
 from ._ger import ger
 from ._im2col import subm_conv_grad_im2col
@@ -36,6 +36,7 @@ __all__ = [
     "knn",
     "patch",
     "points_in_boxes",
+    "quantize",
     "reduce_groups",
     "scatter",
     "softmax",

@@ -20,6 +20,7 @@ from torch import Tensor
 from .. import _map as numpy_layer
 from .._arrays import INT32, INT64, Array
 from .._map import ConvMap
+from .._structs import MAX_ROWS
 from ._bridge import define, fake, operator
 from ._derivatives import derive
 from ._memory import allocate, as_tensor, attached
@@ -109,12 +110,14 @@ def _(indices: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
     return tuple(indices.new_empty(shape, dtype=torch.int32) for shape in shapes)
 
 
-@lru_cache(8)
-@torch.inference_mode(False)  # The backward pass can't keep a tensor that was made in that mode.
 def identity_map(rows: int) -> Any:
     """`conv_map` for a kernel of one tap, under which each row is its own output."""
     line = torch.nn.functional.pad(torch.arange(rows, dtype=torch.int32, device="cpu")[:, None], (1, 0))
-    return conv_map(line, [rows + 1], [1], [1], [0], [1], [0], 1, True, False, None)
+    return conv_map(line, [MAX_ROWS], [1], [1], [0], [1], [0], 1, True, False, None)
+
+
+# The backward pass can't keep a tensor that was made in inference mode.
+kept_identity_map = lru_cache(8)(torch.inference_mode(False)(identity_map))
 
 
 @operator("conv_pairs(Tensor kernel_map) -> (Tensor, Tensor, Tensor)")

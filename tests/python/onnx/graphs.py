@@ -110,11 +110,15 @@ def graph_of(case, index_types, spell_defaults):
     counts = {"size", "num_targets"} & case.arguments.keys() if "ptr" not in inputs else ()
     inputs |= {name: np.array(case.arguments[name], np.int32) for name in counts if case.arguments[name] is not None}
     spell_defaults |= op == "Scatter"
+    op = f"Quantized{op}" if case.arguments.get("out_dtype") is np.int8 else op
+    if "out_pixels" in inputs:
+        inputs["firsts"] = np.zeros(len(results[0]), np.int32)
+    index_types = ["i4"] if "pixels" in inputs else index_types
     attributes = {
         name: value
         for name, value in case.arguments.items()
-        if name not in [*names.split(","), "return_mask", "return_arg"]
-        and (spell_defaults or value != case.defaults[name])
+        if name not in [*names.split(","), "return_mask", "return_arg", "out_dtype"]
+        and (spell_defaults or value != case.defaults.get(name))
     }
     if "channels_first" in attributes:
         attributes["channels_last"] = not attributes.pop("channels_first")

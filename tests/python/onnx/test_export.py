@@ -361,3 +361,19 @@ def test_the_runtimes_threads_follow_pytorchs_flushing_of_subnormals():
         torch.set_flush_denormal(False)
     assert all(flushed)
     assert session.run(None, inputs)[0].all()
+
+
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize("name", ["Voxels", "Pillars"])
+def test_frozen_detectors(name, int8, path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "torch")
+    import bev_models
+
+    kind = getattr(bev_models, name)
+    model = lt.sparsify(bev_models.seeded(kind()))
+    model = lt.quantize(model, [kind.scan(200)], winograd=False) if int8 else model
+    lanewise.onnx.export(model, kind.scan(30), path)
+    # The runtime folds a norm's terms with other rounding, which may move a value by a step.
+    counts = compare(model, path, map(kind.scan, (90, 0)), 0.02 if int8 else 1e-5)
+    assert not counts["Conv"] + counts["ConvTranspose"] + counts["BatchNormalization"]
+    assert bool(counts["QuantizedPaletteConv"]) == int8

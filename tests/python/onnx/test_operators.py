@@ -76,3 +76,14 @@ def test_concurrent_runs(name, threads):
     session = graphs[0].session(threads)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda graph: graph.check(session), graphs * 8))
+
+
+@pytest.mark.parametrize("out_dtype", [np.float32, np.int8])
+@pytest.mark.parametrize("name", [CONV, "palette,convolved=True"])
+def test_int8(name, out_dtype):
+    case = case_of(name)
+    arrays = {name: (case.arguments[name] * 40).astype(np.int8) for name in ("features", "weight")}
+    arrays |= {"residual": (case.arguments["residual"] * 40).astype(out_dtype), "scale": case.arguments["scale"] / 200}
+    graph = graph_of(case.given(**arrays, residual_scale=0.3, out_dtype=out_dtype), ["i4"], False)
+    graph.check()
+    graph.freeze("weight").check()

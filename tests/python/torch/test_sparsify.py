@@ -70,7 +70,7 @@ def test_a_detector_makes_no_dense_map_and_folds_its_norms(kind, rows):
         assert not calls.count("convolution") + calls.count("batch_norm")
         assert calls.count("to_dense_backward") == (kind is Pillars)  # of the points, and none of the map
     if kind is Voxels:
-        assert [args[-1] for name, args in calls.calls if "frozen_conv" in name] == [True, True, True, False]
+        assert [args[-3] for name, args in calls.calls if "frozen_conv" in name] == [True, True, True, False]
 
 
 def test_every_kind_of_sparse_layer():
@@ -132,6 +132,7 @@ SERVED = {
     "pad and crop": lambda a, b: (F.pad(b, (2, -1, 0, 3)), F.pad(a, (1, 1))),
     "nearest": lambda a, b: (F.interpolate(b, scale_factor=2), F.interpolate(a, (7, 50), mode="nearest")),
     "cat, then a write": lambda a, b: (torch.cat((a, b), -3), b.relu_()),
+    "per channel": lambda a, b: (b * (c := torch.arange(16.0)[:, None, None]) + c[None]).to(torch.float32),
     "dropout": lambda a, b: F.dropout(b, 0.5, False),
 }
 PLAIN = {
@@ -148,6 +149,7 @@ PLAIN = {
     "change the shape": lambda a, b: (x := a + b, x.unsqueeze_(0))[0],
     "flat view": lambda a, b: b.view(2, -1),
     "other add": lambda a, b: (b + 1, b + a[:1], torch.add(a, b, alpha=2), b + torch.ones(b.shape)),
+    "other broadcast": lambda a, b: (b * torch.arange(27.0), a + torch.arange(2.0).view(2, 1, 1, 1), b * a),
     "other cat": lambda a, b: (torch.cat([a, b]), torch.cat([a, torch.ones(b.shape)], 1), torch.stack([a, b])),
     "other pad": lambda a, b: (F.pad(b, (1, 1), value=2), F.pad(a, (1, 1, 1, 1), "reflect")),
     "other norm": lambda a, b: (F.batch_norm(b, None, None, training=True), F.group_norm(a, 2)),

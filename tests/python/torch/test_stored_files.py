@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 import torch
 from numpy_cases import OPERATORS
 from torch import nn
@@ -39,9 +40,10 @@ def test_pickled_modules_and_a_sparse_tensor():
         assert_close(module(*inputs), expected)
 
 
-def test_a_pickle_of_a_sparsified_model():
-    model, inputs, expected = torch.load(STORED / "sparsified.pt", weights_only=False)
-    assert str(model).count("Sparsified") == 4
+@pytest.mark.parametrize(("kind", "layers"), [("Sparsified", 4), ("Quantized", 3)])
+def test_a_pickle_of_a_frozen_model(kind, layers):
+    model, inputs, expected = torch.load(STORED / f"{kind.lower()}.pt", weights_only=False)
+    assert str(model).count(kind) == layers
     assert_close(model(*inputs), expected)
 
 

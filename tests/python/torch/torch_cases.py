@@ -31,7 +31,13 @@ def requiring_grad(inputs, names):
 
 def operator_arguments(case, inputs, wanted=(True, True, True)):
     """Those of the operator in `torch.ops.lanewise`, in the order of its schema."""
-    values = case.defaults | case.arguments | inputs | {"wanted": list(wanted)[: 2 if "source" in inputs else 3]}
+    values = (
+        {"int8_out": False}
+        | case.defaults
+        | case.arguments
+        | inputs
+        | {"wanted": list(wanted)[: 2 if "source" in inputs else 3]}
+    )
     if "m" in values:
         layer = {"stride": 1, "padding": 0, "output_padding": 0, "subm": False, "transposed": False} | case.layer
         axes = "spatial_shape", "kernel_size", "stride", "padding", "dilation", "output_padding"

@@ -9,7 +9,6 @@ from numbers import Integral
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -84,9 +83,7 @@ def _(x: Deferred, indices: Tensor, shape: Any, batch_size: Any, channels_first:
     numbers = torch.arange(1, x.sizes[0] + 1, dtype=torch.float32, device="cpu")
     pixels = to_dense(numbers[:, None], indices, shape, batch_size, False)[..., 0].int()
     axes = MAPS if len(shape) == 2 else _VOLUMES
-    return Deferred(
-        Image(Rows.of(F.pad(x.image.rows.values, (0, 0, 1, 0))), pixels, (*pixels.shape, x.sizes[1]), axes), axes
-    )
+    return Deferred(Image(x.image.rows.after_zeros(), pixels, (*pixels.shape, x.sizes[1]), axes), axes)
 
 
 @rule(Tensor.view, Tensor.reshape)
@@ -101,6 +98,6 @@ def _(x: Any, *shape: Any, **options: Any) -> Any:
             return x.viewed(Image(rows, pixels, (*pixels.shape, x.sizes[-2]), MAPS), MAPS)
     elif _is_whole(x, _VOLUMES) and (x.sizes[0], x.sizes[1] * x.sizes[2], *x.sizes[3:]) == sizes:
         pixels, layers = joined([replace(image, pixels=layer) for layer in image.pixels.unbind(1)])
-        rows = Rows.of(torch.stack([layer.values for layer in layers], 2).flatten(1))
+        rows = Rows.moved(lambda *values: torch.stack(values, 2).flatten(1), *layers)
         return x.viewed(Image(rows, pixels, (*pixels.shape, x.sizes[1] * x.sizes[2]), MAPS), MAPS)
     return NotImplemented

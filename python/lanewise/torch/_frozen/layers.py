@@ -1,11 +1,11 @@
 """The layers at which a frozen model's tensors become deferred. Each is mixed into the layer's own class."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cache, partial, wraps
+from functools import cache, wraps
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch._prims_common import suggest_memory_format
 from torch.nn.utils.parametrize import is_parametrized
@@ -17,8 +17,8 @@ from ..spconv.conv import SparseConvolution
 from .canvas import Canvases
 from .deferred import Axes, Deferred, Image, deferred_rows, held, is_constant, is_open, plain, rows_of
 from .operators import frozen_conv, has_tiles
-from .rows import Rows
-from .rules import CHANNELS_FIRST, CHANNELS_LAST, MAPS, is_upsampling
+from .rows import Kernel, Rows
+from .rules import CHANNELS_FIRST, CHANNELS_LAST, MAPS, is_upsampling, running_layer
 
 # A point has few features. Wider linear layers read no padded pillars.
 _MOST_POINT_FEATURES = 32
@@ -38,14 +38,29 @@ def _sparse(x: Tensor, is_map: bool, always: bool) -> Tensor:
     is_first = layout == CHANNELS_FIRST
     rows = to_dense_backward(x if is_first else x.movedim(axis, -1), sites, is_first)
     pixels = occupied.flatten().cumsum(0, dtype=torch.int32).view(occupied.shape) * occupied
-    return Deferred(Image(Rows.of(F.pad(rows, (0, 0, 1, 0))), pixels, (*pixels.shape, x.shape[axis]), layout), axes)
+    return Deferred(Image(Rows.of(rows).after_zeros(), pixels, (*pixels.shape, x.shape[axis]), layout), axes)
 
 
 class Sparsified(nn.Module):
     _made_of: tuple[type, bool, bool]
 
+    # While `quantize` calibrates: it takes the weight and the input of each convolution.
+    observe: Callable[[Tensor, Rows], None] | None = None
+    # In int8, `input_step` as a number, which a trace can compare. It comes with `int8_weight` and `weight_scale`.
+    _step: float = 0
+
     def _get_name(self) -> str:
-        return f"Sparsified{type(self).__name__}"
+        return f"{'Quantized' if self._step else 'Sparsified'}{type(self).__name__}"
+
+    def read_step(self) -> None:
+        self._step = self.get_buffer("input_step").item()
+
+    def kernel(self, weight: Tensor, inputs: Rows) -> Kernel:
+        if self.observe:
+            self.observe(weight, inputs)
+        elif self._step:
+            return Kernel(held(self.int8_weight), self.get_buffer("weight_scale"), self._step)
+        return Kernel(weight)
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
         # Results that are not computed yet, and packed weights, belong to the old memory.
@@ -53,6 +68,8 @@ class Sparsified(nn.Module):
             with torch.inference_mode(parameter.is_inference()):
                 parameter.data = parameter.data.clone()
         super()._load_from_state_dict(*args, **kwargs)  # type: ignore[no-untyped-call, unused-ignore]
+        if self._step:
+            self.read_step()
 
     def __reduce_ex__(self, _protocol: Any) -> Any:
         return restore, self._made_of, self.__getstate__()  # type: ignore[no-untyped-call, unused-ignore]
@@ -69,12 +86,18 @@ class _Root(Sparsified):
 class _Dense(Sparsified):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         x, is_map = args[0] if args else None, not isinstance(self, nn.Linear)
-        if isinstance(x, Tensor) and not is_open(x) and x.ndim == 3 + is_map and is_constant(x, *self.parameters()):
-            always = isinstance(self, nn.Conv2d) and has_tiles(
+        if not isinstance(x, Tensor) or x.ndim != 3 + is_map or not is_constant(x, getattr(self, "weight", None)):
+            return super().forward(*args, **kwargs)
+        if not is_open(x):
+            is_tiled = isinstance(self, nn.Conv2d) and has_tiles(
                 self.weight.movedim(1, -1).shape, self.stride, self.dilation
             )
-            args = _sparse(plain(x), is_map, always), *args[1:]
-        return super().forward(*args, **kwargs)
+            x = _sparse(plain(x), is_map, is_tiled or bool(self._step or self.observe))
+        before = running_layer.set(self)
+        try:
+            return super().forward(x, *args[1:], **kwargs)
+        finally:
+            running_layer.reset(before)
 
 
 class _Sparse(Sparsified):
@@ -82,9 +105,17 @@ class _Sparse(Sparsified):
         scale, bias, residual, relu, inverse = rest
         if not is_constant(features, weight, scale, bias, residual):
             return super()._product(features, weight, kernel_map, sites, *rest)  # type: ignore[misc, unused-ignore]
-        finish = partial(frozen_conv, rows_of(features).values, weight.detach(), kernel_map, sites, inverse)
-        rows = Rows(finish, scale, held(bias), None if residual is None else rows_of(residual).values, relu)
-        return deferred_rows(rows, sites.shape[0], weight.shape[0])
+
+        def conv(*arguments: Any) -> Any:
+            return frozen_conv(*arguments[:2], kernel_map, sites, inverse, *arguments[2:])
+
+        inputs = rows_of(features)
+        rows = inputs.convolved(conv, self.kernel(weight.detach(), inputs), None).scaled(scale, held(bias))
+        rows = rows if residual is None else rows.plus(rows_of(residual))
+        return deferred_rows(rows.rectified() if relu else rows, sites.shape[0], weight.shape[0])
+
+    def _leaves_products_to_traces(self) -> bool:
+        return not is_constant()
 
 
 def _is_served(layer: nn.Module) -> bool:
@@ -95,7 +126,7 @@ def _is_served(layer: nn.Module) -> bool:
         return is_upsampling(*geometry)
     if isinstance(layer, nn.Linear):
         return layer.in_features <= _MOST_POINT_FEATURES
-    return isinstance(layer, nn.ZeroPad2d | SparseConvolution)
+    return isinstance(layer, nn.ZeroPad2d)
 
 
 @cache
@@ -108,13 +139,14 @@ def _mixed(kind: Any, is_root: bool, is_served: bool) -> Any:
     return mixed
 
 
-def convert(layer: nn.Module, is_root: bool) -> None:
+def convert(layer: nn.Module, is_root: bool, with_dense: bool) -> None:
     """In place. The class of a parametrized or scripted layer is PyTorch's to manage."""
     if isinstance(layer, Sparsified | torch.jit.ScriptModule | torch.fx.GraphModule) or is_parametrized(layer):
         return
-    if is_root or _is_served(layer):
+    is_served = isinstance(layer, SparseConvolution) or (with_dense and _is_served(layer))
+    if is_root or is_served:
         kind: Any = type(layer)
-        layer.__class__ = _mixed(kind, is_root, _is_served(layer))
+        layer.__class__ = _mixed(kind, is_root, is_served)
 
 
 def restore(*made_of: Any) -> Any:

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from ... import _conv, _palette
-from ..._arrays import Array, address
+from ..._arrays import INT8, Array, address
 from ..._library import lib
 from ..._runtime import context
 from .._bridge import fake, operator
 from .._map import open_layer_map
 from .._memory import attached, version
 
-_EPILOGUE = "Tensor? scale, Tensor? bias, Tensor? residual, bool relu"
+_EPILOGUE = "Tensor? scale, Tensor? bias, Tensor? residual, bool relu, float residual_scale, bool int8_out"
 _WINDOW = "int[] stride, int[] padding, int[] dilation"
 
 
@@ -25,18 +25,21 @@ def _packed(weight: Array, axes: int, winograd: bool = False) -> _conv.PackedWei
     kept, key = attached(weight), f"packed {address(weight), weight.shape, weight.strides, winograd}"
     entry = kept.get(key)
     if entry is None or entry[0] != state:
-        entry = kept[key] = (
-            state,
-            _conv.pack_weight(
-                weight.reshape(math.prod(weight.shape[:-axes]), *weight.shape[-axes:]), winograd=winograd
-            ),
-        )
+        flat = weight.reshape(math.prod(weight.shape[:-axes]), *weight.shape[-axes:])
+        entry = kept[key] = state, _conv.pack_weight(flat, winograd=winograd)
     packed: _conv.PackedWeight = entry[1]
     return packed
 
 
 def _epilogue(*values: Any) -> dict[str, Any]:
-    return dict(zip(("scale", "bias", "residual", "relu"), values, strict=True))
+    options = dict(zip(("scale", "bias", "residual", "relu", "residual_scale"), values, strict=False))
+    return options | {"out_dtype": INT8 if values[-1] else None}
+
+
+def _fake_result(features: Tensor, rows: Any, channels: int, int8_out: bool) -> Tensor:
+    return features.new_empty(
+        rows, channels, dtype=torch.float32 if features.dtype == torch.int8 and not int8_out else None
+    )
 
 
 @operator(
@@ -49,8 +52,8 @@ def frozen_conv(features: Array, weight: Array, kernel_map: Array, rows: Array, 
 
 
 @fake(frozen_conv)
-def _(features: Tensor, weight: Tensor, _kernel_map: Tensor, out_indices: Tensor, *_rest: object) -> Tensor:
-    return features.new_empty(out_indices.shape[0], weight.shape[0])
+def _(features: Tensor, weight: Tensor, _kernel_map: Tensor, out_indices: Tensor, *rest: Any) -> Tensor:
+    return _fake_result(features, out_indices.shape[0], weight.shape[0], rest[-1])
 
 
 @operator(f"palette_map(Tensor pixels, int[] kernel_size, {_WINDOW}) -> (Tensor, Tensor)")
@@ -61,9 +64,8 @@ def palette_map(pixels: Array, kernel_size: Any, stride: Any, padding: Any, dila
 @fake(palette_map)
 def _(pixels: Tensor, *window: Any) -> tuple[Tensor, Tensor]:
     shape = pixels.shape[0], *map(_palette.out_size, pixels.shape[1:], *window)
-    return pixels.new_empty(shape, dtype=torch.int32), pixels.new_empty(
-        torch.library.get_ctx().new_dynamic_size(), dtype=torch.int32
-    )
+    rows = torch.library.get_ctx().new_dynamic_size()
+    return pixels.new_empty(shape, dtype=torch.int32), pixels.new_empty(rows, dtype=torch.int32)
 
 
 def has_tiles(shape: Any, stride: Any, dilation: Any) -> bool:
@@ -78,11 +80,11 @@ def has_tiles(shape: Any, stride: Any, dilation: Any) -> bool:
 def palette_conv(features: Array, weight: Array, pixels: Array, out_pixels: Array, _firsts: Array, *rest: Any) -> Array:
     """`weight` is [*out_channels, y, x, in_channels]. A trace learns the number of rows from `firsts`."""
     stride, padding, dilation, *epilogue = rest
-    winograd = has_tiles(weight.shape, stride, dilation)
+    winograd = weight.dtype != INT8 and has_tiles(weight.shape, stride, dilation)
     options = {"stride": stride, "padding": padding, "dilation": dilation, "winograd": winograd, **_epilogue(*epilogue)}
     return _palette.palette_conv(features, _packed(weight, 3, winograd), pixels, out_pixels, **options)
 
 
 @fake(palette_conv)
-def _(features: Tensor, weight: Tensor, _pixels: Tensor, _out_pixels: Tensor, firsts: Tensor, *_rest: Any) -> Tensor:
-    return features.new_empty(firsts.shape[0], weight.shape[:-3].numel())
+def _(features: Tensor, weight: Tensor, _pixels: Tensor, _out_pixels: Tensor, firsts: Tensor, *rest: Any) -> Tensor:
+    return _fake_result(features, firsts.shape[0], weight.shape[:-3].numel(), rest[-1])

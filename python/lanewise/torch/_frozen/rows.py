@@ -1,56 +1,130 @@
-"""Rows of features whose last steps are still open, so that a convolution's epilogue can take them."""
+"""Rows of features whose last steps are still open, so that a convolution's epilogue can take them.
+
+So is their type. An int8 layer writes int8 if the next to ask is an int8 layer, in the steps that it asks for.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
+from .._derivatives import total
 from ..spconv._fusion import apply_epilogue
+
+
+class Kernel(NamedTuple):
+    """A weight as the operators take it. One in int8 has a scale for each output, and the step of its input."""
+
+    weight: Tensor
+    scale: Tensor | None = None
+    step: float = 0
+
+
+@dataclass(eq=False)
+class _Results:
+    values: Tensor | None = None
+    int8: Tensor | None = None
+    step: float = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
     """`relu(sums * scale + bias + residual)`, as [rows, channels]. Nothing may write to a tensor that it holds."""
 
-    finish: Callable[..., Tensor]  # of the other four
+    finish: Callable[..., Tensor]  # of those four
+    # Of the rows and a step: the same in int8, or None if that can't be had directly.
+    narrow: Callable[["Rows", float], Tensor | None] = lambda _rows, _step: None
     scale: Tensor | None = None
     bias: Tensor | None = None
-    residual: Tensor | None = None
+    residual: _Results | None = None
     relu: bool = False
+    known: _Results = field(default_factory=_Results, init=False)
 
     @classmethod
     def of(cls, values: Tensor) -> "Rows":
-        return cls.later(lambda: values)
+        return cls(lambda *epilogue: apply_epilogue(values, *epilogue))
 
     @classmethod
-    def later(cls, values: Callable[[], Tensor]) -> "Rows":
-        return cls(lambda *epilogue: apply_epilogue(values(), *epilogue))
+    def moved(cls, move: Callable[..., Tensor], *sources: "Rows") -> "Rows":
+        """A function that only copies values, or adds zeros, and so serves either type."""
+
+        def narrow(rows: Rows, step: float) -> Tensor | None:
+            is_bare = rows.scale is None and rows.bias is None and rows.residual is None and not rows.relu
+            return move(*(each.quantized(step) for each in sources)) if is_bare else None
+
+        return cls(lambda *epilogue: apply_epilogue(move(*(each.values for each in sources)), *epilogue), narrow)
+
+    def convolved(self, conv: Callable[..., Tensor], kernel: Kernel, bias: Tensor | None) -> "Rows":
+        """`conv` takes the features, the weight, and the epilogue of operators.py."""
+        features = self.quantized(kernel.step) if kernel.step else self.values
+
+        def finish(*epilogue: Any) -> Tensor:
+            return conv(features, kernel.weight, *epilogue, 1.0, False)
+
+        def narrow(rows: Rows, step: float) -> Tensor | None:
+            residual = rows.residual or _Results()
+            if rows.residual and residual.int8 is None:
+                return None
+            scale, bias = (None if each is None else each / step for each in (rows.scale, rows.bias))
+            return conv(features, kernel.weight, scale, bias, residual.int8, rows.relu, residual.step / step, True)
+
+        if kernel.scale is None:
+            return Rows(finish, bias=bias)
+        return Rows(finish, narrow, kernel.scale * kernel.step, bias)
+
+    @property
+    def _is_done(self) -> bool:
+        return self.known.values is not None or self.known.int8 is not None
 
     @property
     def values(self) -> Tensor:
-        # Before Python 3.12, a `cached_property` has one lock for all threads and instances.
-        known: dict[str, Tensor] = vars(self)
-        if "values" not in known:
-            known["values"] = self.finish(self.scale, self.bias, self.residual, self.relu)
-        return known["values"]
+        if not self._is_done:
+            residual = self.residual and _widened(self.residual)
+            self.known.values = self.finish(self.scale, self.bias, residual, self.relu)
+        return _widened(self.known)
+
+    def quantized(self, step: float) -> Tensor:
+        known = self.known
+        if known.int8 is not None and known.step == step:
+            return known.int8
+        int8 = None if self._is_done else self.narrow(self, step)
+        if int8 is None:
+            int8 = (self.values / step).nan_to_num_().round_().clamp_(-128, 127).to(torch.int8)
+        if known.int8 is None:
+            known.int8, known.step = int8, step
+        return int8
 
     def _open(self, is_late: bool) -> "Rows":
         """These rows, or if it is too late for a step, a new epilogue on their values."""
-        return Rows.of(self.values) if is_late or "values" in vars(self) else self
+        return Rows.of(self.values) if is_late or self._is_done else self
 
     def picked(self, rows: Tensor) -> "Rows":
-        return Rows.later(lambda: self.values.index_select(0, rows))
+        return Rows.moved(lambda values: values.index_select(0, rows), self)
 
-    def scaled(self, scale: Tensor, shift: Tensor) -> "Rows":
+    def after_zeros(self) -> "Rows":
+        return Rows.moved(lambda values: torch.cat([values.new_zeros(1, values.shape[1]), values]), self)
+
+    def scaled(self, scale: Tensor | None, shift: Tensor | None) -> "Rows":
         rows = self._open(self.relu or self.residual is not None)
-        bias = shift if rows.bias is None else rows.bias * scale + shift
-        return replace(rows, scale=scale if rows.scale is None else rows.scale * scale, bias=bias)
+        if scale is not None:
+            bias = None if rows.bias is None else rows.bias * scale
+            rows = replace(rows, scale=scale if rows.scale is None else rows.scale * scale, bias=bias)
+        return replace(rows, bias=total(rows.bias, shift))
 
     def plus(self, other: "Rows") -> "Rows":
-        if self.relu and not other.relu:
+        if (self.relu or self._is_done) and not (other.relu or other._is_done):
             self, other = other, self
-        residual = other.values
+        residual = other.known if other._is_done else _Results(other.values)
         return replace(self._open(self.relu or self.residual is not None), residual=residual)
 
     def rectified(self) -> "Rows":
         return replace(self._open(False), relu=True)
+
+
+def _widened(results: _Results) -> Tensor:
+    if results.values is None:
+        assert results.int8 is not None
+        results.values = results.int8.float() * results.step
+    return results.values

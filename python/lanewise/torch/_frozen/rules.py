@@ -1,5 +1,6 @@
 """PyTorch's functions on deferred tensors."""
 
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
@@ -13,11 +14,14 @@ from .._index_scatter import scatter
 from ..spconv._fusion import scale_and_shift
 from .deferred import RULES, Deferred, Image, held, is_constant, is_open, rows_of, rule
 from .operators import palette_conv, palette_map
-from .rows import Rows
+from .rows import Kernel, Rows
 
 # A batch of maps, as axes of the image [batch, height, width, channels], and its two layouts.
 MAPS = CHANNELS_FIRST = 0, 3, 1, 2
 CHANNELS_LAST = 0, 1, 2, 3
+
+# The converted 2D layer whose `forward` is running. It may have its weight in int8.
+running_layer: ContextVar[Any] = ContextVar("running_layer", default=None)
 
 
 def _result(x: Deferred, inplace: bool, rows: Rows, pixels: Tensor | None = None) -> Deferred:
@@ -70,7 +74,8 @@ def joined(images: list[Any]) -> tuple[Tensor, list[Rows]]:
 
 def _is_alike(x: Deferred, other: Deferred) -> bool:
     """Whether both have the same places, whatever their rows and channels."""
-    return other.axes == x.axes and other.image.shape[:-1] == x.image.shape[:-1]
+    is_same_kind = other.axes == x.axes and (other.image.pixels is None) == (x.image.pixels is None)
+    return is_same_kind and other.image.shape[:-1] == x.image.shape[:-1]
 
 
 # Convolution
@@ -81,11 +86,17 @@ def _maps(x: Deferred, weight: Tensor, rows: Rows, pixels: Tensor, channels: int
     return Deferred(Image(rows, pixels, (*pixels.shape, channels), CHANNELS_LAST if is_last else CHANNELS_FIRST), MAPS)
 
 
-def _convolve(x: Deferred, weight: Tensor, *window: list[int]) -> tuple[Any, Tensor]:
-    """The output's rows as a function of their epilogue, and its pixels."""
-    assert x.image.pixels is not None
-    pixels, firsts = _windows(x.image.pixels, list(weight.shape[-3:-1]), *window)
-    return partial(palette_conv, x.image.rows.values, weight, x.image.pixels, pixels, firsts, *window), pixels
+def _kernel(weight: Tensor, x: Deferred) -> Kernel:
+    layer = running_layer.get()
+    return Kernel(weight) if layer is None else layer.kernel(weight, x.image.rows)
+
+
+def _convolution(x: Deferred, weight: Tensor, *window: list[int]) -> tuple[Any, Tensor]:
+    """The function for `Rows.convolved`, and its result's pixels."""
+    given = x.image.pixels
+    assert given is not None
+    pixels, firsts = _windows(given, list(weight.shape[-3:-1]), *window)
+    return lambda *rest: palette_conv(*rest[:2], given, pixels, firsts, *window, *rest[2:]), pixels
 
 
 @rule(F.conv2d)
@@ -94,17 +105,19 @@ def _(
 ) -> Any:
     if x.axes != MAPS or groups != 1 or isinstance(padding, str) or not _is_layer(weight, bias, 4, x.sizes[1], 1):
         return NotImplemented
-    return _windowed(x, held(weight), held(bias), *map(_pair, (stride, padding, dilation)))
+    kernel = _kernel(held(weight).permute(0, 2, 3, 1), x)
+    return _windowed(x, weight, kernel, held(bias), *map(_pair, (stride, padding, dilation)))
 
 
-def _windowed(x: Deferred, weight: Tensor, bias: Any, *window: list[int]) -> Any:
+def _windowed(x: Deferred, weight: Tensor, kernel: Kernel, bias: Any, *window: list[int]) -> Any:
     if x.image.parts and x.image.parts[0] is x.image.rows:
         # A part by itself has fewer rows, and none need be copied.
         parts = [Deferred(replace(image, layout=x.image.layout), MAPS) for image in x.image.parts[1]]
-        terms = zip(parts, weight.split([each.sizes[1] for each in parts], 1), strict=True)
-        return reduce(_add, [_windowed(*term, None if i else bias, *window) for i, term in enumerate(terms)])
-    finish, pixels = _convolve(x, weight.permute(0, 2, 3, 1), *window)
-    return _maps(x, weight, Rows(finish, bias=bias), pixels, weight.shape[0])
+        kernels = [kernel._replace(weight=each) for each in kernel.weight.split([part.sizes[1] for part in parts], -1)]
+        terms = enumerate(zip(parts, kernels, strict=True))
+        return reduce(_add, [_windowed(part, weight, own, None if i else bias, *window) for i, (part, own) in terms])
+    conv, pixels = _convolution(x, kernel.weight, *window)
+    return _maps(x, weight, x.image.rows.convolved(conv, kernel, bias), pixels, weight.shape[0])
 
 
 def is_upsampling(kernel_size: Any, stride: Any, padding: Any, extra: Any, groups: int, dilation: Any) -> bool:
@@ -128,16 +141,17 @@ def _(
         return NotImplemented
     # A 1x1 layer makes all the rows of a pixel's block, side by side.
     _, channels, high, wide = weight.shape
-    blocks, places = _convolve(x, held(weight).permute(2, 3, 1, 0)[..., None, None, :], [1, 1], [0, 0], [1, 1])
+    kernel = _kernel(held(weight).permute(2, 3, 1, 0)[..., None, None, :], x)
+    blocks, places = _convolution(x, kernel.weight, [1, 1], [0, 0], [1, 1])
 
-    def finish(scale: Any, bias: Any, residual: Any, relu: bool) -> Any:
+    def conv(features: Tensor, matrix: Tensor, scale: Any, bias: Any, residual: Any, *rest: Any) -> Any:
         scale, bias = (None if each is None else each.repeat(high * wide) for each in (scale, bias))
         residual = None if residual is None else residual.view(-1, high * wide * channels)
-        return blocks(scale, bias, residual, relu).view(-1, channels)
+        return blocks(features, matrix, scale, bias, residual, *rest).view(-1, channels)
 
     within = torch.arange(high * wide, dtype=torch.int32, device="cpu").view(high, 1, wide)
     pixels = (places[:, :, None, :, None] * (high * wide) + within).flatten(3).flatten(1, 2)
-    return _maps(x, weight, Rows(finish, bias=held(bias)), pixels, channels)
+    return _maps(x, weight, x.image.rows.convolved(conv, kernel, held(bias)), pixels, channels)
 
 
 @rule(F.linear)
@@ -181,8 +195,25 @@ for _each in F.leaky_relu, F.elu, F.gelu, F.silu, F.mish, F.hardswish, F.hardtan
 RULES[F.dropout] = RULES[F.dropout2d] = lambda x, *, training, **_rest: NotImplemented if training else x
 
 
+def _per_channel(x: Deferred, other: Any) -> Tensor | None:
+    """`other` as a vector, if it is broadcast along all but the channels, as a norm's terms are."""
+    if not isinstance(other, Tensor) or isinstance(other, Deferred) or other.ndim > x.ndim or not is_constant(other):
+        return None
+    sizes, wanted = [1] * (x.ndim - other.ndim) + list(other.shape), [1] * x.ndim
+    wanted[x.channel_axis] = x.image.shape[-1]
+    return other.flatten().clone() if all(isinstance(size, int) for size in sizes) and sizes == wanted else None
+
+
+@rule(torch.mul, Tensor.mul)
+def _(x: Deferred, other: Any, **options: Any) -> Any:
+    scale = None if options else _per_channel(x, other)
+    return NotImplemented if scale is None else _result(x, False, x.image.rows.scaled(scale, None))
+
+
 @rule(torch.add, Tensor.add)
 def _add(x: Deferred, other: Any, *, inplace: bool = False, **options: Any) -> Any:
+    if not options and (shift := _per_channel(x, other)) is not None:
+        return _result(x, inplace, x.image.rows.scaled(None, shift))
     if options or not isinstance(other, Tensor) or other.ndim != x.ndim or other.shape != x.shape:
         return NotImplemented
     if x.image.pixels is None and is_constant(other):
@@ -193,6 +224,9 @@ def _add(x: Deferred, other: Any, *, inplace: bool = False, **options: Any) -> A
     return _result(x, inplace, rows.plus(others), pixels)
 
 
+RULES[Tensor.to] = lambda x, *args, **options: (
+    x if len(args) == 1 and args[0] is torch.float32 and not options else NotImplemented
+)
 RULES[Tensor.add_] = partial(_add, inplace=True)
 
 
@@ -202,13 +236,13 @@ RULES[Tensor.add_] = partial(_add, inplace=True)
 @rule(torch.cat)
 def _(parts: Any, dim: Any = 0, **options: Any) -> Any:
     x = parts[0]
-    if options or not is_open(x) or x.image.pixels is None or dim not in (x.channel_axis, x.channel_axis - x.ndim):
+    if options or not is_open(x) or dim not in (x.channel_axis, x.channel_axis - x.ndim):
         return NotImplemented
     if not all(is_open(other) and _is_alike(x, other) and other.image.layout == x.image.layout for other in parts):
         return NotImplemented
     images = [replace(each.image) for each in parts]
     pixels, rows = joined(images)
-    whole = Rows.later(lambda: torch.cat([each.values for each in rows], 1))
+    whole = Rows.moved(lambda *values: torch.cat(values, 1), *rows)
     result = x.having(whole, pixels, sum(image.shape[-1] for image in images))
     result.image.parts = whole, images
     return result
@@ -218,7 +252,7 @@ def _(parts: Any, dim: Any = 0, **options: Any) -> Any:
 def _(x: Any, pad: Any, mode: str = "constant", value: Any = None) -> Any:
     if x.axes != MAPS or len(pad) > 4 or mode != "constant" or value:
         return NotImplemented
-    return x.having(Rows.of(F.pad(x.image.rows.values, (0, 0, 1, 0))), F.pad(x.image.pixels + 1, pad))
+    return x.having(x.image.rows.after_zeros(), F.pad(x.image.pixels + 1, pad))
 
 
 @rule(F.interpolate)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from .._bridge import autocast, check, is_recorded, widened
 from .._conv import sparse_conv
-from .._map import conv_pairs, identity_map
+from .._map import conv_pairs, identity_map, kept_identity_map
 from ._fusion import apply_epilogue, is_plain, own_methods
 from ._window import PerAxis, Window
 from .core import Activation, ConvAlgo, IndiceData, SparseConvTensor
@@ -222,10 +222,15 @@ class SparseConvolution(Window):
     def _pointwise(self, features: Tensor, weight: Tensor, indices: Tensor, *epilogue: Any) -> Tensor:
         # spconv reads this weight's memory as [in, out] without transposing it, and checkpoints were trained so.
         matrix = weight.reshape(self.in_channels, self.out_channels)
-        # What runs a trace fuses a matrix product by itself.
-        if features.dtype == torch.float64 or is_recorded(indices):
+        is_traced = is_recorded(indices)
+        if features.dtype == torch.float64 or (is_traced and self._leaves_products_to_traces()):
             return apply_epilogue(features @ matrix, *epilogue)
-        return self._product(features, matrix.T[:, None], *identity_map(len(features)), *epilogue, False)
+        kernel_map, sites = (identity_map if is_traced else kept_identity_map)(features.shape[0])
+        return self._product(features, matrix.T[:, None], kernel_map, sites, *epilogue, False)
+
+    def _leaves_products_to_traces(self) -> bool:
+        """What runs a trace has a matrix product of its own."""
+        return True
 
     def _sums(self, features: Tensor, weight: Tensor, data: IndiceData) -> Tensor:
         """The bare convolution, in float64 too, over a map of whose outputs only `kept_rows` may exist."""
