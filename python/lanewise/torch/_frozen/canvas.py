@@ -83,7 +83,10 @@ def _(x: Deferred, indices: Tensor, shape: Any, batch_size: Any, channels_first:
     numbers = torch.arange(1, x.sizes[0] + 1, dtype=torch.float32, device="cpu")
     pixels = to_dense(numbers[:, None], indices, shape, batch_size, False)[..., 0].int()
     axes = MAPS if len(shape) == 2 else _VOLUMES
-    return Deferred(Image(x.image.rows.after_zeros(), pixels, (*pixels.shape, x.sizes[1]), axes), axes)
+    given, sites = x.image.rows, indices.clone()
+    image = Image(given.after_zeros(), pixels, (*pixels.shape, x.sizes[1]), axes)
+    image.voxels = image.rows, lambda: to_dense(given.values, sites, shape, batch_size, True)
+    return Deferred(image, axes)
 
 
 @rule(Tensor.view, Tensor.reshape)

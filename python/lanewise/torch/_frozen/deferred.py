@@ -40,11 +40,15 @@ class Image:
     layout: Axes  # the order of the axes in memory, as PyTorch would have it
     # The rows, as they were when they were concatenated from these.
     parts: tuple[Rows, list["Image"]] | None = None
+    # The rows as they were made dense, and the operator that does so sooner than `expand` would.
+    voxels: tuple[Rows, Callable[[], Tensor]] | None = None
     # Once the rows no longer count: what gives the tensor's memory, in the order of `layout`.
     memory: Callable[[], Tensor] | None = None
 
     def expand(self) -> Tensor:
         """In memory of its own, with the axes in that order."""
+        if self.voxels and self.voxels[0] is self.rows:
+            return self.voxels[1]()
         values, channels = self.rows.values, len(self.shape) - 1
         if self.pixels is None:
             return values.clone()

@@ -280,7 +280,7 @@ def _(x: Deferred, **options: Any) -> Any:
     # An axis of 1 may lie anywhere. A size that is traced can't be asked.
     moved = [axis for axis, size in enumerate(x.image.shape) if not (isinstance(size, int) and size == 1)]
     is_same = [axis for axis in x.axes if axis in moved] == [axis for axis in x.image.layout if axis in moved]
-    return x if is_same else Deferred(replace(x.image, layout=x.axes), x.axes)
+    return x if is_same else Deferred(replace(x.image, layout=x.axes, voxels=None), x.axes)
 
 
 @rule(torch.max, Tensor.max)
