@@ -111,6 +111,58 @@ def test_a_weight_that_the_layer_computes_stays_in_float32():
     assert_close(quantize(sparsify(conv), [(scene(),)])(x := scene(3)), conv(x))
 
 
+def test_a_layer_that_uses_two_views_of_its_weight_stays_in_float32():
+    class Symmetric(spconv.SubMConv3d):
+        def forward(self, x):
+            sides = [self._conv_forward(False, x, each, None) for each in (self.weight, self.weight.transpose(1, 3))]
+            return sides[0].features + sides[1].features
+
+    features, indices = voxels()
+    conv, x = Symmetric(8, 4, 3), spconv.SparseConvTensor(features.repeat(1, 2), indices, SHAPE, 2)
+    assert_close(quantize(conv, [(x,)])(x), conv(x))
+
+
+def test_a_reader_with_coarse_steps_spoils_no_other():
+    class Joined(UNet):
+        def forward(self, features, indices):
+            x = self.fine(self.stem(spconv.SparseConvTensor(features, indices, SHAPE, 2)))
+            self.head(x.replace_feature(torch.cat([x.features, self.loud(x.replace_feature(features)).features], 1)))
+            return self.coarse(x).features
+
+    model = Joined()
+    model.loud = spconv.SubMConv3d(4, 8, 1)
+    seeded(model).loud.weight.data *= 1e4
+    assert error(quantize(model, [voxels()])(*voxels()), model(*voxels())) < 0.08
+
+
+def test_the_model_keeps_its_own_names():
+    class Named(nn.Conv2d):
+        def __init__(self):
+            super().__init__(16, 4, 1)
+            self.kernel, self.observe = 1, nn.ReLU()
+
+        def forward(self, x):
+            return self.observe(super().forward(x))
+
+    model, x = nn.Sequential(Named()), scene()
+    model._step = 7
+    for frozen in sparsify(model), quantize(sparsify(model), [(x,)]):
+        frozen.load_state_dict(frozen.state_dict())
+        assert error(frozen(x), model(x)) < 0.03
+        assert frozen._step == 7
+
+
+def test_a_checkpoint_in_float32_is_refused():
+    model, narrow = quantized(UNet)
+    with pytest.raises(RuntimeError, match=r"comes without fine\.0\.first\.0\.int8_weight"):
+        narrow.load_state_dict(model.state_dict(), strict=False)
+
+
+def test_an_upsampling_layer_sums_only_its_channels():
+    conv, x = nn.ConvTranspose2d(512, 1, 16, 16), torch.rand(1, 512, 2, 2)
+    assert 1e-3 < error(quantize(sparsify(conv), [(x,)])(x), conv(x)) < 0.03
+
+
 @pytest.mark.parametrize("kind", [UNet, Voxels])
 def test_saving_and_loading(kind):
     (model, narrow), inputs, file = quantized(kind), kind.scan(40), io.BytesIO()

@@ -42,34 +42,44 @@ def _sparse(x: Tensor, is_map: bool, always: bool) -> Tensor:
 
 
 class Sparsified(nn.Module):
-    _made_of: tuple[type, bool, bool]
+    """Its names would hide those of the model's own class, so they are few and private."""
 
+    _made_of: tuple[type, bool, bool]
     # While `quantize` calibrates: it takes the weight and the input of each convolution.
-    observe: Callable[[Tensor, Rows], None] | None = None
-    # In int8, `input_step` as a number, which a trace can compare. It comes with `int8_weight` and `weight_scale`.
-    _step: float = 0
+    _range_finder: Callable[[Tensor, Rows], None] | None = None
+    # Only in int8: `input_step` as a number, which a trace can compare.
+    _step: float
+
+    def _is_int8(self) -> bool:
+        return "int8_weight" in self._parameters
 
     def _get_name(self) -> str:
-        return f"{'Quantized' if self._step else 'Sparsified'}{type(self).__name__}"
+        return f"{'Quantized' if self._is_int8() else 'Sparsified'}{type(self).__name__}"
 
-    def read_step(self) -> None:
+    def _read_input_step(self) -> None:
         self._step = self.get_buffer("input_step").item()
 
-    def kernel(self, weight: Tensor, inputs: Rows) -> Kernel:
-        if self.observe:
-            self.observe(weight, inputs)
-        elif self._step:
+    def _frozen_kernel(self, weight: Tensor, inputs: Rows) -> Kernel:
+        if self._range_finder:
+            self._range_finder(weight, inputs)
+        elif self._is_int8():
             return Kernel(held(self.int8_weight), self.get_buffer("weight_scale"), self._step)
         return Kernel(weight)
 
-    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        # Frameworks load with `strict=False`, and the layer would go on with its old weight.
+        if self._is_int8() and f"{prefix}weight" in state_dict and f"{prefix}int8_weight" not in state_dict:
+            raise RuntimeError(
+                f"load_state_dict: {prefix}weight comes without {prefix}int8_weight, but the layer is in int8. "
+                "Load a float32 checkpoint before quantize, and one in int8 after quantize with the same winograd"
+            )
         # Results that are not computed yet, and packed weights, belong to the old memory.
         for parameter in self.parameters(recurse=False):
             with torch.inference_mode(parameter.is_inference()):
                 parameter.data = parameter.data.clone()
-        super()._load_from_state_dict(*args, **kwargs)  # type: ignore[no-untyped-call, unused-ignore]
-        if self._step:
-            self.read_step()
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)  # type: ignore[no-untyped-call, unused-ignore]
+        if self._is_int8():
+            self._read_input_step()
 
     def __reduce_ex__(self, _protocol: Any) -> Any:
         return restore, self._made_of, self.__getstate__()  # type: ignore[no-untyped-call, unused-ignore]
@@ -92,7 +102,7 @@ class _Dense(Sparsified):
             is_tiled = isinstance(self, nn.Conv2d) and has_tiles(
                 self.weight.movedim(1, -1).shape, self.stride, self.dilation
             )
-            x = _sparse(plain(x), is_map, is_tiled or bool(self._step or self.observe))
+            x = _sparse(plain(x), is_map, is_tiled or self._is_int8() or bool(self._range_finder))
         before = running_layer.set(self)
         try:
             return super().forward(x, *args[1:], **kwargs)
@@ -110,7 +120,7 @@ class _Sparse(Sparsified):
             return frozen_conv(*arguments[:2], kernel_map, sites, inverse, *arguments[2:])
 
         inputs = rows_of(features)
-        rows = inputs.convolved(conv, self.kernel(weight.detach(), inputs), None).scaled(scale, held(bias))
+        rows = inputs.convolved(conv, self._frozen_kernel(weight.detach(), inputs), None).scaled(scale, held(bias))
         rows = rows if residual is None else rows.plus(rows_of(residual))
         return deferred_rows(rows.rectified() if relu else rows, sites.shape[0], weight.shape[0])
 

@@ -23,11 +23,12 @@ class _Range:
     layer: Any
     largest: float = 0
     weight: Tensor | None = None  # as the operator takes it
-    is_own: bool = True  # and not one that the layer computes
+    is_own: bool = True  # always the same view of the layer's own, and not one that it computes
 
     def __call__(self, weight: Tensor, inputs: Rows) -> None:
-        self.weight = weight
         self.is_own &= weight.untyped_storage().data_ptr() == self.layer.weight.untyped_storage().data_ptr()
+        self.is_own &= self.weight is None or weight.is_set_to(self.weight)
+        self.weight = weight
         if inputs.values.numel():
             # NaN must not lose a comparison.
             self.largest = max(self.largest, inputs.values.abs().max().nan_to_num(math.inf, math.inf).item())
@@ -36,14 +37,14 @@ class _Range:
 def _ranges(model: nn.Module, batches: Iterable[tuple[Any, ...]]) -> dict[str, _Range]:
     ranges = {name: _Range(each) for name, each in model.named_modules() if isinstance(each, Sparsified)}
     for seen in ranges.values():
-        seen.layer.observe = seen
+        seen.layer._range_finder = seen
     count = 0
     for count, batch in enumerate(batches, 1):
         if not isinstance(batch, tuple):
             raise TypeError(f"quantize: batch {count} is a {type(batch).__name__}, but must be a tuple of arguments")
         model(*batch)
     for seen in ranges.values():
-        del seen.layer.observe
+        del seen.layer._range_finder
     if not count:
         raise ValueError("quantize: batches is empty, but must hold a typical input")
     return ranges
@@ -59,18 +60,18 @@ def _convert(name: str, seen: _Range, weight: Tensor, winograd: bool) -> None:
         return
 
     # A transposed layer's weight leads with the places in its block.
-    by_output = weight.movedim(2 if isinstance(layer, nn.ConvTranspose2d) else 0, 0)
-    if (products := weight.shape[-1] * math.prod(layer.kernel_size)) > _MOST_PRODUCTS:
+    outputs = 2 if isinstance(layer, nn.ConvTranspose2d) else 0
+    if (products := weight.shape[outputs + 1 :].numel()) > _MOST_PRODUCTS:
         raise ValueError(f"{where} sums {products} products, but more than {_MOST_PRODUCTS} could overflow in int8")
-    largest = by_output.flatten(1).abs().amax(1)
+    largest = weight.movedim(outputs, 0).flatten(1).abs().amax(1)
     if not largest.isfinite().all():
         raise ValueError(f"{where} has a weight that is not finite")
     scale = (largest / 127).clamp(min=torch.finfo(torch.float32).tiny)
-    spread = scale.view(-1, *[1] * (3 if isinstance(layer, nn.ConvTranspose2d) else weight.ndim - 1))
+    spread = scale.view(-1, *[1] * (weight.ndim - outputs - 1))
     layer.int8_weight = nn.Parameter((weight / spread).round().to(torch.int8).contiguous(), requires_grad=False)
     layer.register_buffer("weight_scale", scale)
     layer.register_buffer("input_step", torch.tensor(seen.largest / 127, dtype=torch.float32))
-    layer.read_step()
+    layer._read_input_step()
 
 
 def quantize_layers(model: nn.Module, batches: Iterable[tuple[Any, ...]], winograd: bool) -> None:

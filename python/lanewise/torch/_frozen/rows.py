@@ -89,10 +89,12 @@ class Rows:
         known = self.known
         if known.int8 is not None and known.step == step:
             return known.int8
-        int8 = None if self._is_done else self.narrow(self, step)
+        # What one reader had rounded to coarse steps can't serve another that wants finer ones.
+        is_finer = step < known.step
+        int8 = self.narrow(self, step) if is_finer or not self._is_done else None
         if int8 is None:
             int8 = (self.values / step).nan_to_num_().round_().clamp_(-128, 127).to(torch.int8)
-        if known.int8 is None:
+        if is_finer or known.int8 is None:
             known.int8, known.step = int8, step
         return int8
 

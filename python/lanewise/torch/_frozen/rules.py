@@ -88,7 +88,7 @@ def _maps(x: Deferred, weight: Tensor, rows: Rows, pixels: Tensor, channels: int
 
 def _kernel(weight: Tensor, x: Deferred) -> Kernel:
     layer = running_layer.get()
-    return Kernel(weight) if layer is None else layer.kernel(weight, x.image.rows)
+    return Kernel(weight) if layer is None else layer._frozen_kernel(weight, x.image.rows)
 
 
 def _convolution(x: Deferred, weight: Tensor, *window: list[int]) -> tuple[Any, Tensor]:
