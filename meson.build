@@ -36,8 +36,9 @@ install_subdir('include/lanewise', install_dir: get_option('includedir'), instal
 
 subdir('src')
 subdir('cmake')
-with_onnxruntime = get_option('onnxruntime_include') != ''
-if with_onnxruntime
+with_ort_headers = get_option('onnxruntime_include') != ''
+ort_option = get_option('onnxruntime').disable_auto_if(meson.is_subproject())
+if with_ort_headers or ort_option.require(cc.sizeof('void *') == 8, error_message: 'it needs a 64-bit target').allowed()
   subdir('onnxruntime')
 endif
 if get_option('python')

@@ -1,18 +1,3 @@
-# conda-forge nests the headers, and the release archives do not.
-fs = import('fs')
-ort_root = get_option('onnxruntime_include')
-ort_headers = ''
-foreach folder : [ort_root, ort_root / 'core/session']
-  if fs.is_absolute(folder) and fs.is_file(folder / 'onnxruntime_c_api.h')
-    ort_headers = folder
-  endif
-endforeach
-if ort_headers == ''
-  error(f'onnxruntime_include is "@ort_root@", but must be the absolute path of a folder that has onnxruntime_c_api.h '
-        + 'or core/session/onnxruntime_c_api.h.')
-endif
-ort_headers_dep = declare_dependency(compile_args: ['-isystem', ort_headers])
-
 # With its own copy of lanewise it is one file to deploy, and loads from a wheel, which has no SONAME links.
 lanewise_onnxruntime = shared_library(
   'lanewise-onnxruntime',
@@ -23,6 +8,7 @@ lanewise_onnxruntime = shared_library(
   'map.c',
   'ops/aggregation.c',
   'ops/attention.c',
+  'ops/box_nms.c',
   'ops/conv.c',
   'ops/conv_map.c',
   'ops/dense.c',
@@ -41,7 +27,7 @@ lanewise_onnxruntime = shared_library(
   'tensor.c',
   'weights.c',
   include_directories: lanewise_include,
-  dependencies: [ort_headers_dep] + system_deps,
+  dependencies: system_deps,
   link_with: lanewise.get_static_lib(),
   c_args: exact_args,
   link_args: exact_link_args + ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map', '-Wl,-z,nodelete'],
@@ -49,3 +35,21 @@ lanewise_onnxruntime = shared_library(
   gnu_symbol_visibility: 'hidden',
   install: true,
 )
+
+# Only programs that call the runtime need its headers. conda-forge nests them, and the release archives do not.
+if with_ort_headers
+  fs = import('fs')
+  ort_root = get_option('onnxruntime_include')
+  ort_headers = ''
+  foreach folder : [ort_root, ort_root / 'core/session']
+    if fs.is_absolute(folder) and fs.is_file(folder / 'onnxruntime_c_api.h')
+      ort_headers = folder
+    endif
+  endforeach
+  if ort_headers == ''
+    error(f'onnxruntime_include is "@ort_root@", but must be the absolute path of a folder that has onnxruntime_c_api.h '
+          + 'or core/session/onnxruntime_c_api.h.')
+  endif
+  ort_headers_dep = declare_dependency(compile_args: ['-isystem', ort_headers])
+  static_library('onnxruntime-abi', '../tests/abi/onnxruntime.c', dependencies: ort_headers_dep)
+endif

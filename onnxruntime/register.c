@@ -24,6 +24,7 @@ static const schema *const SCHEMAS[] = {
     &palette_map_schema,
     &palette_conv_schema,
     &quantized_palette_conv_schema,
+    &box_nms_schema,
 };
 enum { NUM_SCHEMAS = COUNT(SCHEMAS) }; /* NOLINT(bugprone-sizeof-expression): the elements are pointers */
 

@@ -7,7 +7,8 @@
 #include <string.h>
 
 #include <lanewise/lanewise.h>
-#include <onnxruntime_c_api.h>
+
+#include "abi.h"
 
 /* The first version that lends its thread pool. Asking for no more lets one binary load in every later runtime. */
 enum { API_VERSION = 17 };

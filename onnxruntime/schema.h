@@ -4,7 +4,7 @@
 
 #include "runtime.h"
 
-enum { MAX_INPUTS = 8, MAX_OUTPUTS = 3, MAX_ATTRIBUTES = 8, MAX_FLOATS = 6, MAX_CHOICES = 4 };
+enum { MAX_INPUTS = 8, MAX_OUTPUTS = 4, MAX_ATTRIBUTES = 8, MAX_FLOATS = 6, MAX_CHOICES = 4 };
 
 typedef enum element_kind {
     VALUES,    /* the lead input's type */
@@ -75,7 +75,7 @@ struct schema {
 extern const schema aggregation_schema, conv_map_schema, dynamic_scatter_schema, dynamic_voxelize_schema, ger_schema,
     graph_softmax_schema, group_points_schema, im2col_schema, max_pool_schema, sparse_conv_schema, to_dense_schema,
     voxelize_schema, attention_schema, gather_sum_schema, scatter_schema, quantized_sparse_conv_schema,
-    palette_map_schema, palette_conv_schema, quantized_palette_conv_schema;
+    palette_map_schema, palette_conv_schema, quantized_palette_conv_schema, box_nms_schema;
 
 OrtStatus *read_attributes(kernel *node, const OrtKernelInfo *info);
 

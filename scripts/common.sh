@@ -140,18 +140,15 @@ pip_install() {
     echo "${*:2}" >"$stamp"
 }
 
-# onnxruntime_headers: fetches them, and sets onnxruntime_option to the Meson option that names them.
-onnxruntime_headers() {
-    conda_env "$root/build/env/onnxruntime-cpp" 'onnxruntime-cpp=*=*_cpu'
-    onnxruntime_option=-Donnxruntime_include=$root/build/env/onnxruntime-cpp/include/onnxruntime
-}
-
 # configure_release: build/, which the tests and the checks share. It has everything, and warnings are errors.
 configure_release() {
     # torch.compile builds with g++ too.
     need_toolchain g++ libcmocka-dev libbenchmark-dev libcjson-dev
     local onnxruntime_option=-Donnxruntime_include=
-    if command -v micromamba >/dev/null; then onnxruntime_headers; fi
+    if command -v micromamba >/dev/null; then
+        conda_env "$root/build/env/onnxruntime-cpp" 'onnxruntime-cpp=*=*_cpu'
+        onnxruntime_option+=$root/build/env/onnxruntime-cpp/include/onnxruntime
+    fi
     configure "$root/build" --buildtype=release --werror --auto-features=enabled "$onnxruntime_option"
 }
 

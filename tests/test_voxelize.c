@@ -18,6 +18,7 @@ static void build(void)
     OUTPUT(args.counts, LW_INT32, room, 1, .flags = OPTIONAL);
     OUTPUT(args.coors, LW_INT32, room, 3, &args.coors_stride);
     OUTPUT(args.num_voxels, REF_INT64, 1, 1);
+    OUTPUT(args.rows, LW_INT32, args.num_points, 1, .flags = OPTIONAL);
 }
 
 static void reference(const void *call)
@@ -28,6 +29,7 @@ static void reference(const void *call)
     expect(&args.means, want.means);
     expect(&args.counts, want.counts);
     expect(&args.coors, want.coors);
+    expect(&args.rows, want.rows);
 }
 
 /* num_points, channels, cells, max_points, max_voxels */
@@ -63,6 +65,7 @@ static void points_join_open_voxels(void)
     make_on_unit_grid(VALUES(5, 1, 2, 0, 0, 0, 7, 7, 7, 5.5, 1, 2, 5.25, 1, 2), 2, 2);
     expect_values(&args.coors, VALUES(2, 1, 5, 0, 0, 0), 0);
     expect_values(&args.counts, VALUES(2, 1), 0);
+    expect_values(&args.rows, VALUES(0, 1, -1, 0, 0), 0);
     expect_values(&args.voxels, VALUES(5, 1, 2, 5.5, 1, 2, 0, 0, 0, 0, 0, 0), 0);
     expect_values(&args.means, VALUES(5.25, 1, 2, 0, 0, 0), 0);
     check();

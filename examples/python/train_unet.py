@@ -14,12 +14,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+import lanewise.onnx
 import lanewise.torch as lt
 from lanewise.torch import spconv
 
 VOXEL_SIZE, POINT_RANGE, GRID = [0.2] * 3, [-51.2, -51.2, -6.4, 51.2, 51.2, 6.4], [64, 512, 512]
 HEIGHTS = [0.3, 1.0, 2.0]  # in metres, between the classes
 WIDTHS = [16, 32, 48, 64]
+NO_LIMIT = 2**30  # on the points in a voxel, or on voxels
 
 
 def layer(conv: spconv.conv.SparseConvolution) -> nn.Module:
@@ -59,7 +61,7 @@ class Level(spconv.SparseModule):
 
 
 class UNet(nn.Module):
-    """From points [N, 3] inside POINT_RANGE to their classes' logits."""
+    """From points [N, 3] to their classes' logits, which are -inf outside POINT_RANGE."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -70,12 +72,23 @@ class UNet(nn.Module):
         )
 
     def forward(self, points: Tensor) -> Tensor:
-        cells, rows = lt.dynamic_voxelize(points, VOXEL_SIZE, POINT_RANGE).unique(dim=0, return_inverse=True)
-        means = lt.scatter(points, rows, "mean", size=cells.shape[0])
+        grid = VOXEL_SIZE, POINT_RANGE
+        means, cells, _, rows = lt.voxelize(points, *grid, NO_LIMIT, NO_LIMIT, mean=True, return_rows=True)
         within = (means - torch.tensor(POINT_RANGE[:3])) / torch.tensor(VOXEL_SIZE) - cells.flip(1) - 0.5
         x = spconv.SparseConvTensor(F.pad(within, (0, 1), value=1), F.pad(cells, (1, 0)), GRID, 1)
-        logits: Tensor = self.layers(x).features
-        return logits[rows]
+        return spconv.utils.gather_features_by_pc_voxel_id(self.layers(x).features, rows, -math.inf)
+
+
+class Labeller(nn.Module):
+    """From points to their classes, or -1 outside POINT_RANGE."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, points: Tensor) -> Tensor:
+        logits: Tensor = self.model(points)
+        return logits.argmax(1).where(logits[:, 0] > -math.inf, -1)
 
 
 def labelled(scan: Tensor) -> tuple[Tensor, Tensor]:
@@ -112,6 +125,7 @@ def main() -> None:
     parser.add_argument("--columns", type=int, default=4, help="of a .bin: 4 for KITTI (default), 5 for nuScenes")
     parser.add_argument("--steps", type=int, default=600)
     parser.add_argument("--save", metavar="FILE.pt", help="where to write the state dict")
+    parser.add_argument("--export", metavar="FILE.onnx", help="where to write the model, from points to labels")
     args = parser.parse_args()
     scan = np.load(args.scan) if args.scan.endswith(".npy") else np.fromfile(args.scan, "f4").reshape(-1, args.columns)
     points, labels = labelled(torch.from_numpy(scan[:, :3]).float())
@@ -124,6 +138,8 @@ def main() -> None:
     model.eval().requires_grad_(False)
     if args.save:
         torch.save(model.state_dict(), args.save)
+    if args.export:
+        lanewise.onnx.export(Labeller(model), points, args.export, output_names=["labels"])
 
     in_int8 = lt.quantize(model, [(points[~unseen],)])
     in_bf16 = torch.autocast("cpu", torch.bfloat16)(model.forward)

@@ -52,6 +52,7 @@ typedef struct lw_voxelize_args {
     lw_dtype dtype;          /* of points, voxels and means; 0: fp32 */
     int64_t points_stride;   /* 0: channels */
     int64_t coors_stride;    /* 4 leaves a column for the batch; 0: 3 */
+    int32_t *rows;           /* [num_points] each point's voxel, past max_points too, or -1; NULL: not wanted */
 } lw_voxelize_args;
 
 LW_API lw_status lw_voxelize(const lw_context *context, const lw_voxelize_args *args);

@@ -1,6 +1,6 @@
 #include "call.h"
 
-enum { VOXELS, COORS, COUNTS };
+enum { VOXELS, COORS, COUNTS, ROWS };
 enum { VOXEL_SIZE, POINT_RANGE, MAX_POINTS, MAX_VOXELS, MEAN };
 
 /* Past this, the voxels are counted before there is room for them. */
@@ -60,6 +60,7 @@ static OrtStatus *compute_hard(call *run)
     }
     TRY(take_scratch(run, room * args.channels, mean ? bytes : args.max_points * bytes,
                      mean ? &args.means : &args.voxels));
+    TRY(take_output(run, ROWS, SHAPE(args.num_points), (void **)&args.rows));
     TRY_WITH_WORKSPACE(lw_voxelize, run, args);
 
     if (mean)
@@ -90,6 +91,7 @@ const schema voxelize_schema = {
             [VOXELS] = {"voxels", .kind = VALUES},
             [COORS] = {"coors", .kind = INDICES},
             [COUNTS] = {"counts", .kind = INDICES},
+            [ROWS] = {"rows", .kind = INDICES, .optional = true},
         },
     .attributes =
         {

@@ -117,3 +117,8 @@ def palette_conv(
     out = empty((rows, channels), dtype)
     _conv(pixels=pixels, out_pixels=out_pixels, features=features, out=out, **members)
     return out
+
+
+def has_tiles(shape: Any, stride: Any, dilation: Any) -> bool:
+    """Whether a weight [out, y, x, in] runs by Winograd's method. With few channels, its transforms cost too much."""
+    return (*shape[1:-1], *stride, *dilation) == (3, 3, 1, 1, 1, 1) and 16 <= shape[-1] <= 2048 and shape[0] <= 2048

@@ -25,6 +25,7 @@ _hard = Operator(
     (OUT, "voxels means coors counts num_voxels workspace"),
     (c_int64, "workspace_bytes"),
     *_GRID,
+    (OUT, "rows"),
 )
 
 
@@ -81,11 +82,12 @@ def voxelize(
     max_voxels: int,
     *,
     mean: bool = False,
-) -> tuple[Array, Array, Array]:
+    return_rows: bool = False,
+) -> tuple[Array, ...]:
     """Gathers points [N, F] into `voxels` [V, max_points, F], zero-padded, with `coors` [V, 3] and `counts` [V].
 
     Voxels come in order of first appearance and keep their first `max_points` points. With `mean`, `voxels` is
-    [V, F]: the mean of those points.
+    [V, F]: the mean of those points. `return_rows` adds `rows` [N]: each point's voxel, even if that was full, or -1.
     """
     check = Checks("voxelize")
     points, sizes = _cloud(check, points, voxel_size, point_range)
@@ -101,6 +103,7 @@ def voxelize(
         _hard(**sizes)
         room = sizes["max_voxels"] = found.item()
     voxels = empty((room, *voxel), points.dtype)
-    _hard(counts=counts, **{"means" if mean else "voxels": voxels}, **sizes)
+    rows = {"rows": empty((len(points),), INT32)} if return_rows else {}
+    _hard(counts=counts, **rows, **{"means" if mean else "voxels": voxels}, **sizes)
     count = found.item()
-    return _leading(voxels, count), _leading(coors, count), _leading(counts, count)
+    return _leading(voxels, count), _leading(coors, count), _leading(counts, count), *rows.values()

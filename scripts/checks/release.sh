@@ -46,20 +46,30 @@ step_bench() {
     quietly build/bench/lanewise-bench --benchmark_min_time=0
 }
 
-# One build covers the ways to install: the sdist holds the last commit, as a git URL does, and the wheel is built from
-# it. The NumPy tests then run on that wheel, outside the checkout, and the command runs without its extra and with it.
+# runs_onnx_files: in the scratch environment of step_packages.
+runs_onnx_files() {
+    quietly env/bin/python "$root"/tests/python/onnx/replay.py "$root"/tests/python/onnx/stored/*.onnx
+}
+
+# The sdist holds the last commit, and the wheel is built from it. The NumPy tests and the stored ONNX files then run on
+# that wheel, outside the checkout, and the command runs without its extra and with it. Last comes a git URL, for which
+# the quickest build will do.
 step_packages() {
     need_toolchain git
     venv build/env/packages build
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
     quietly build/env/packages/bin/python -m build -Csetup-args=-Disas="$(host_isas)" --outdir "$scratch"
-    venv "$scratch/env" "$scratch"/lanewise-*-py3-none-linux_*.whl pytest
+    venv "$scratch/env" "$scratch"/lanewise-*-py3-none-linux_*.whl pytest onnxruntime
     cd "$scratch"
     unset LANEWISE_BUILD_DIR LANEWISE_ISA PYTHONPATH
     quietly env/bin/python -m pytest -q "$root"/tests/python/{installed.py,test_numpy_operators.py}
+    runs_onnx_files
     [[ $(env/bin/lanewise info 2>&1) == *"needs the 'cli' extra"* ]] || die "the command did not ask for its extra"
     quietly env/bin/python -m pip install "$(echo lanewise-*.whl)[cli]"
     quietly env/bin/lanewise bench --plot bench.png
     [[ -s bench.png ]] || die "lanewise bench drew no chart"
+    quietly env/bin/python -m pip uninstall --yes lanewise
+    quietly env/bin/python -m pip install --config-settings=setup-args={-Disas=generic,-Doptimization=0} "git+file://$root"
+    runs_onnx_files
 }

@@ -57,7 +57,7 @@ ref_array ref_dynamic_scatter(const lw_dynamic_scatter_args *args, ref_array *co
 typedef struct ref_voxels {
     int64_t num_voxels;
     ref_array voxels; /* [num_voxels * max_points, channels]; empty if args->voxels is NULL */
-    ref_array means, coors, counts;
+    ref_array means, coors, counts, rows;
 } ref_voxels;
 
 ref_voxels ref_voxelize(const lw_voxelize_args *args);

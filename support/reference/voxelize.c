@@ -47,6 +47,8 @@ static void append_voxel(const lw_voxelize_args *args, const ref_site *points, i
     const int64_t voxel = out->num_voxels++, channels = args->channels;
     const int64_t kept = count < args->max_points ? count : args->max_points;
     out->counts.value[voxel] = (double)kept;
+    for (int64_t i = 0; i < count; i++)
+        out->rows.value[points[i].row] = (double)voxel;
     for (int axis = 0; axis < 3; axis++)
         out->coors.value[3 * voxel + axis] = (double)points->at[axis];
     for (int64_t c = 0; c < channels && kept; c++) {
@@ -69,7 +71,10 @@ ref_voxels ref_voxelize(const lw_voxelize_args *args)
     ref_voxels out = {.voxels = ref_exact(room * slots, args->channels, args->dtype),
                       .means = ref_inexact(room, args->channels, args->dtype),
                       .coors = ref_exact(room, 3, LW_INT32),
-                      .counts = ref_exact(room, 1, LW_INT32)};
+                      .counts = ref_exact(room, 1, LW_INT32),
+                      .rows = ref_exact(count, 1, LW_INT32)};
+    for (int64_t point = 0; point < count; point++)
+        out.rows.value[point] = -1;
     ref_site *cells = sorted_cells(args);
     struct {
         int64_t begin, count;

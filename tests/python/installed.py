@@ -10,7 +10,7 @@ import lanewise as lw
 def test_files():
     files = [str(path) for path in metadata.files("lanewise")]
     libraries = sorted(Path(name).name.split(".")[0] for name in files if ".so" in name)
-    assert libraries == ["liblanewise", "liblanewise-openmp"]
+    assert libraries == ["liblanewise", "liblanewise-onnxruntime", "liblanewise-openmp"]
     assert "lanewise/py.typed" in files
     assert not [name for name in files if name.endswith((".h", ".a", ".pc"))]
     assert Path(lw.__file__) == metadata.distribution("lanewise").locate_file("lanewise/__init__.py")

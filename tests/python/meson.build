@@ -1,4 +1,4 @@
-if with_onnxruntime
+if with_ort_headers
   shared_module('other', 'onnx/other_library.c', dependencies: ort_headers_dep)
 endif
 

@@ -644,9 +644,10 @@ def dynamic_voxelize(points, voxel_size, point_range):
 
 
 @operator(onnx="Voxelize points")
-def voxelize(points, voxel_size, point_range, max_points, max_voxels, mean=False):
+def voxelize(points, voxel_size, point_range, max_points, max_voxels, mean=False, return_rows=False):
     members = defaultdict(list)
-    for cell, point in zip(dynamic_voxelize.reference(points, voxel_size, point_range), wide(points), strict=True):
+    cells = dynamic_voxelize.reference(points, voxel_size, point_range)
+    for cell, point in zip(cells, wide(points), strict=True):
         if cell[0] >= 0:
             members[tuple(cell)].append(point)
     opened = list(members)[:max_voxels]
@@ -657,17 +658,18 @@ def voxelize(points, voxel_size, point_range, max_points, max_voxels, mean=False
         voxels[voxel, :count] = np.array(members[cell])[:count]
     if mean:
         voxels = voxels.sum(1) / np.maximum(counts, 1)[:, None]
-    return voxels, np.array(opened, np.int32).reshape(-1, 3), counts
+    rows = np.array([opened.index(cell) if cell in opened else -1 for cell in map(tuple, cells)], np.int32)
+    return (voxels, np.array(opened, np.int32).reshape(-1, 3), counts, rows)[: 3 + return_rows]
 
 
-@cases("voxelize", step=("dynamic", "padded", "mean"))
+@cases("voxelize", step=("dynamic", "padded", "mean", "rows"))
 def _(draw, step):
     points = draw.values(draw.rows, draw.size(4, 3, 20))
     arguments = {"points": points, "voxel_size": (0.75, 1.0, 2.0), "point_range": (-1.5, -1.0, -2.0, 1.5, 2.0, 2.0)}
     if step == "dynamic":
         return dynamic_voxelize, arguments
     arguments.update(max_points=draw.size(2, 0, 5), max_voxels=draw.size(9, 0, 30), mean=step == "mean")
-    return voxelize, arguments
+    return voxelize, {**arguments, "return_rows": step == "rows"}
 
 
 # Searches among points
@@ -782,7 +784,7 @@ def box_overlap(a, b, measure="iou_bev", aligned=False):
     return wide([_overlap(*pair, measure) for pair in pairs]).reshape(len(a), *[] if aligned else [len(b)])
 
 
-@operator(dtypes=("float32",))
+@operator(dtypes=("float32",), onnx="BoxNms boxes,scores,labels")
 def box_nms(boxes, scores, threshold, labels=None, max_keep=None):
     keep = []
     for row in np.argsort(-scores, kind="stable"):

@@ -10,6 +10,7 @@ from ._bench import bench
 from ._check import check
 from ._common import plain
 from ._compare import compare
+from ._convert import convert
 from ._info import info
 from ._run import run
 
@@ -45,5 +46,5 @@ def _register(command: Callable[..., None]) -> None:
     app.command()(guarded)
 
 
-for _command in (info, run, check, compare, bench):
+for _command in (info, run, check, compare, bench, convert):
     _register(_command)

@@ -2,14 +2,16 @@
 
 import os
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import _library
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
     from torch import Tensor, nn
 
-__all__ = ["export", "library_path"]
+__all__ = ["convert", "export", "export_detector", "library_path"]
 
 
 def library_path() -> str:
@@ -17,12 +19,28 @@ def library_path() -> str:
     path = _library.find("lanewise-onnxruntime")
     if path is None:
         raise FileNotFoundError(
-            "library_path: this lanewise was built without ONNX Runtime's headers, so liblanewise-onnxruntime.so is "
-            "missing. Install the wheel that scripts/wheel builds. Or get the headers from conda-forge's "
-            "onnxruntime-cpp, and run `pip install . -Csetup-args=-Donnxruntime_include=DIR`, where DIR holds "
-            "onnxruntime_c_api.h."
+            "library_path: liblanewise-onnxruntime.so is missing. It is built on any 64-bit target, unless Meson's "
+            "option `onnxruntime` is disabled"
         )
     return str(path)
+
+
+def convert(source: str | os.PathLike[str], path: str | os.PathLike[str], *, sparsify: bool = False) -> None:
+    """Rewrites a file from NVIDIA's 3DSparseConvolution exporter, to take `features` and `indices` on a CPU.
+
+    With `sparsify`, any dense 2D layers that follow its map skip the empty part. If it raises, `path` is as it was.
+    """
+    if find_spec("onnx") is None:
+        raise ImportError("convert: this needs the package onnx: pip install onnx")
+    from . import _convert
+
+    _convert.convert(Path(source), Path(path), sparsify)
+
+
+def _need_exporter(op: str) -> None:
+    missing = [name for name in ("torch", "onnx", "onnxscript") if find_spec(name) is None]
+    if missing:
+        raise ImportError(f"{op}: this needs {', '.join(missing)}, which the package's `onnx` extra installs")
 
 
 def export(model: "nn.Module", args: "tuple[Any, ...] | Tensor", path: str | os.PathLike[str], **options: Any) -> None:
@@ -32,9 +50,18 @@ def export(model: "nn.Module", args: "tuple[Any, ...] | Tensor", path: str | os.
     `kwargs` and `dynamic_shapes` are those of `torch.export.export`. Other options, such as `input_names` and
     `output_names`, go to `torch.onnx.export`.
     """
-    missing = [name for name in ("torch", "onnx", "onnxscript") if find_spec(name) is None]
-    if missing:
-        raise ImportError(f"export: this needs {', '.join(missing)}, which the package's `onnx` extra installs")
+    _need_exporter("export")
     from . import _export
 
     _export.export(model, args if isinstance(args, tuple) else (args,), path, **options)
+
+
+def export_detector(model: "nn.Module", points: "Tensor | ArrayLike", path: str | os.PathLike[str]) -> None:
+    """Writes a SECOND, PointPillars or CenterPoint of mmdetection3d or OpenPCDet. The model is left as it was.
+
+    The file takes any number of `points`, with the columns of this scan, and gives `boxes`, `scores` and `labels`.
+    """
+    _need_exporter("export_detector")
+    from . import _detector
+
+    _detector.export_detector(model, points, path)

@@ -9,9 +9,9 @@ from onnx import TensorProto, defs
 from onnxscript import opset18
 from onnxscript.values import Opset
 
-from ..torch._frozen.operators import has_tiles
+from .._palette import has_tiles
+from ._graph import DOMAIN
 
-DOMAIN = "ai.lanewise"
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {}
 
 _Schema = defs.OpSchema
@@ -68,7 +68,7 @@ _declare("GatherSum", "features source target? weights? num_targets? ptr?", "out
 _declare("Scatter", "src index size?", "out arg?", reduce="STRING")
 _declare("SubmConvGradIm2col", "outidx_offset valid_indices grad_out", "out", kernel_size="INTS")
 _declare("DynamicVoxelize", "points", "coors", **_GRID)
-_declare("Voxelize", "points", "voxels coors counts", **_GRID, max_points="INT", max_voxels="INT", mean="INT")
+_declare("Voxelize", "points", "voxels coors counts rows?", **_GRID, max_points="INT", max_voxels="INT", mean="INT")
 _declare(
     "ConvMap",
     "indices",
@@ -84,6 +84,7 @@ for _kind in "", "Quantized":
     _declare(f"{_kind}SparseConv", "features weight map scale? bias? residual?", "out", inverse="INT", **_EPILOGUE)
     _inputs = "features weight pixels out_pixels firsts scale? bias? residual?"
     _declare(f"{_kind}PaletteConv", _inputs, "out", winograd="INT", **_STEPS, **_EPILOGUE)
+_declare("BoxNms", "boxes scores labels?", "keep", threshold="FLOAT", max_keep="INT")
 _declare("SparseMaxPool", "features map", "out")
 _declare("ToDense", "features indices", "out", spatial_shape="INTS", batch_size="INT", channels_last="INT")
 
@@ -169,6 +170,13 @@ def dynamic_voxelize(points: Any, voxel_size: Any, point_range: Any) -> Any:
 
 @_translates
 def voxelize(points: Any, voxel_size: Any, point_range: Any, max_points: int, max_voxels: int, mean: bool) -> Any:
+    return voxelize_with_rows(points, voxel_size, point_range, max_points, max_voxels, mean)[:3]
+
+
+@_translates
+def voxelize_with_rows(
+    points: Any, voxel_size: Any, point_range: Any, max_points: int, max_voxels: int, mean: bool
+) -> Any:
     limits = {"max_points": max_points, "max_voxels": max_voxels}
     return _op.Voxelize(points, voxel_size=voxel_size, point_range=point_range, **limits, mean=int(mean))
 
@@ -280,6 +288,14 @@ def palette_conv(
     epilogue = scale, bias, residual, relu, residual_scale, int8_out
     window = {"stride": stride, "padding": padding, "dilation": dilation, "winograd": int(winograd)}
     return _frozen("PaletteConv", (features, weight, pixels, out_pixels, firsts), epilogue, **window)
+
+
+@_translates
+def box_nms(boxes: Any, scores: Any, threshold: float, labels: Any, max_keep: Any) -> Any:
+    if max_keep == 0:
+        raise ValueError("export: max_keep of box_nms is 0, but must be None or at least 1")
+    limit = {} if max_keep is None else {"max_keep": _fixed("box_nms", "max_keep", [max_keep])[0]}
+    return _op.BoxNms(boxes, scores, labels, threshold=float(threshold), **limit)
 
 
 @_translates

@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from ._operators import DOMAIN
+from ._graph import DOMAIN
 
 _MAP_INPUT = {"SparseConv": 2, "QuantizedSparseConv": 2, "SparseMaxPool": 1}
 # Standard operators that the runtime has for every element type.
@@ -45,12 +45,12 @@ def merge_depth(graph: ir.Graph) -> None:
 
 
 def drop_masks(graph: ir.Graph) -> None:
-    """The library computes a scatter's mask or arg for any node that has the output, used or not."""
+    """The library computes a scatter's mask or arg, or points' rows, for any node that has the output, used or not."""
     for node in graph.all_nodes():
-        if node.domain == DOMAIN and node.op_type in ("DynamicScatter", "Scatter"):
-            mask = node.outputs[1]
+        if node.domain == DOMAIN and node.op_type in ("DynamicScatter", "Scatter", "Voxelize"):
+            mask = node.outputs[-1]
             if not mask.uses() and not mask.is_graph_output():
-                node.resize_outputs(1)
+                node.resize_outputs(len(node.outputs) - 1)
 
 
 def declare_maps(graph: ir.Graph) -> None:

@@ -1,6 +1,7 @@
 """Points into the cells of a grid. Sizes and ranges are (x, y, z); coordinates come out as (z, y, x)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from .._arrays import Array
 from ._bridge import check, fake, operator
 
 _CLOUD = "Tensor points, float[] voxel_size, float[] point_range"
+_HARD = f"{_CLOUD}, int max_points, int max_voxels, bool mean"
 
 _dynamic = operator(f"dynamic_voxelize({_CLOUD}) -> Tensor")(numpy_layer.dynamic_voxelize)
 
@@ -19,7 +21,7 @@ def _(points: Tensor, *_grid: list[float]) -> Tensor:
     return points.new_empty((points.shape[0], 3), dtype=torch.int32)
 
 
-@operator(f"voxelize({_CLOUD}, int max_points, int max_voxels, bool mean) -> (Tensor, Tensor, Tensor)")
+@operator(f"voxelize({_HARD}) -> (Tensor, Tensor, Tensor)")
 def _hard(
     points: Array, voxel_size: list[float], point_range: list[float], max_points: int, max_voxels: int, mean: bool
 ) -> tuple[Array, ...]:
@@ -27,7 +29,7 @@ def _hard(
 
 
 @fake(_hard)
-def _(
+def _fake_voxels(
     points: Tensor, voxel_size: list[float], point_range: list[float], max_points: int, max_voxels: int, mean: bool
 ) -> tuple[Tensor, ...]:
     voxels, channels = torch.library.get_ctx().new_dynamic_size(), points.shape[1]
@@ -36,6 +38,18 @@ def _(
         points.new_empty((voxels, 3), dtype=torch.int32),
         points.new_empty((voxels,), dtype=torch.int32),
     )
+
+
+@operator(f"voxelize_with_rows({_HARD}) -> (Tensor, Tensor, Tensor, Tensor)")
+def _with_rows(
+    points: Array, voxel_size: list[float], point_range: list[float], max_points: int, max_voxels: int, mean: bool
+) -> tuple[Array, ...]:
+    return numpy_layer.voxelize(points, voxel_size, point_range, max_points, max_voxels, mean=mean, return_rows=True)
+
+
+@fake(_with_rows)
+def _(points: Tensor, *options: Any) -> tuple[Tensor, ...]:
+    return *_fake_voxels(points, *options), points.new_empty((points.shape[0],), dtype=torch.int32)
 
 
 def _floats(values: Sequence[float]) -> list[float]:
@@ -57,11 +71,12 @@ def voxelize(
     max_voxels: int,
     *,
     mean: bool = False,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """`voxels`, `coors` and `counts`, as from `lanewise.voxelize`. As in mmcv, `voxels` has no gradient."""
+    return_rows: bool = False,
+) -> tuple[Tensor, ...]:
+    """The results of `lanewise.voxelize`. As in mmcv, `voxels` has no gradient."""
     check("voxelize", points=points)
     grid = _floats(voxel_size), _floats(point_range)
-    results: tuple[Tensor, Tensor, Tensor] = _hard(points, *grid, max_points, max_voxels, mean)
+    results: tuple[Tensor, ...] = (_with_rows if return_rows else _hard)(points, *grid, max_points, max_voxels, mean)
     return results
 
 
@@ -89,7 +104,7 @@ class Voxelization(nn.Module):
         self.grid_size = torch.tensor([width, height, depth])
         self.pcd_shape = [1, height, width]
 
-    def forward(self, input: Tensor) -> Tensor | tuple[Tensor, Tensor, Tensor]:
+    def forward(self, input: Tensor) -> Tensor | tuple[Tensor, ...]:
         max_voxels = self.max_voxels[0 if self.training else 1]
         if self.max_num_points == -1 or max_voxels == -1:
             return dynamic_voxelize(input, self.voxel_size, self.point_cloud_range)

@@ -9,11 +9,12 @@ typedef struct voxel_plan {
     lw_grid grid;
     int64_t capacity; /* voxels */
     int table_bits;
-    int32_t *table;    /* a voxel's number plus 1, or 0; probed linearly and at most a quarter full */
-    int64_t *keys;     /* [1 + capacity] each entry's cell; keys[0], for an empty one, is the key being sought */
-    int32_t *voxel_of; /* [num_points], or -1 */
-    int32_t *starts;   /* [1 + capacity] */
-    int32_t *members;  /* [num_points] */
+    int32_t *table; /* a voxel's number plus 1, or 0; probed linearly and at most a quarter full */
+    int64_t *keys;  /* [1 + capacity] each entry's cell; keys[0], for an empty one, is the key being sought */
+    int32_t
+        *voxel_of;    /* [num_points]; -1 for a point with no voxel, and -2 - voxel for one that finds its voxel full */
+    int32_t *starts;  /* [1 + capacity] */
+    int32_t *members; /* [num_points] */
 } voxel_plan;
 
 static lw_status plan_voxels(lw_call *call, const lw_voxelize_args *user, voxel_plan *plan)
@@ -93,7 +94,7 @@ static int64_t assign_points(const voxel_plan *shared, lw_cells_fn *find_cells)
             }
             const bool kept = plan.starts[entry] < args->max_points;
             plan.starts[entry] += kept;
-            plan.voxel_of[first + i] = kept ? entry - 1 : -1;
+            plan.voxel_of[first + i] = kept ? entry - 1 : -1 - entry;
         }
     }
     return voxels;
@@ -144,6 +145,14 @@ static void fill_voxels(const void *shared, int64_t first, int64_t count)
     }
 }
 
+static void write_rows(const voxel_plan *plan)
+{
+    for (int64_t i = 0, count = plan->args.num_points; i < count; i++) {
+        const int32_t voxel = plan->capacity ? plan->voxel_of[i] : -1;
+        plan->args.rows[i] = voxel < 0 ? -2 - voxel : voxel;
+    }
+}
+
 static int64_t voxelize(const lw_call *call, const voxel_plan *plan)
 {
     const lw_voxelize_args *args = &plan->args;
@@ -188,8 +197,11 @@ lw_status lw_voxelize(const lw_context *context, const lw_voxelize_args *user)
         {"coors", args->coors, plan.capacity, 3, args->coors_stride, sizeof(int32_t), LW_OUT},
         {"counts", args->counts, 1, plan.capacity, 0, sizeof(int32_t), LW_OUT | LW_OPTIONAL},
         {"num_voxels", args->num_voxels, 1, 1, 0, sizeof(int64_t), LW_OUT},
+        {"rows", args->rows, 1, args->num_points, 0, sizeof(int32_t), LW_OUT | LW_OPTIONAL},
     };
     LW_TRY(lw_check_arrays(&call, arrays, LW_COUNT(arrays)));
     *args->num_voxels = plan.capacity ? voxelize(&call, &plan) : 0;
+    if (args->rows)
+        write_rows(&plan);
     return LW_OK;
 }

@@ -117,7 +117,7 @@ def graph_of(case, index_types, spell_defaults):
     attributes = {
         name: value
         for name, value in case.arguments.items()
-        if name not in [*names.split(","), "return_mask", "return_arg", "out_dtype"]
+        if name not in [*names.split(","), "return_mask", "return_arg", "return_rows", "out_dtype"]
         and (spell_defaults or value != case.defaults.get(name))
     }
     if "channels_first" in attributes:

@@ -1,5 +1,8 @@
 """Opens models in ONNX Runtime, and holds them to stored results. It needs neither PyTorch nor onnx."""
 
+import sys
+from pathlib import Path
+
 import numpy as np
 import onnxruntime
 
@@ -30,3 +33,8 @@ def replay(path):
                 # Relative to the largest value, so that a model whose outputs are small is held as tightly.
                 bound = arrays["tolerance"] * np.abs(expected).max(initial=0)
                 assert np.abs(result - expected).max(initial=0) <= bound, where
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        replay(Path(name))

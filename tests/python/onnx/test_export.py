@@ -308,6 +308,32 @@ def test_the_other_operators(path):
     check(Operators(), path, *map(inputs, (20, 100, 1, 0)))
 
 
+class Rows(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.generator = spconv.utils.PointToVoxel([0.25] * 3, [0, 0, 0, 1, 1, 1], 3, 20, 2)
+
+    def forward(self, points):
+        return self.generator.generate_voxel_with_id(points)
+
+
+def test_each_points_voxel(path):
+    nodes = check(Rows(), path, *((torch.rand(count, 3) * 1.2,) for count in (20, 300, 1, 0)))
+    assert nodes == {"Voxelize": 1, "Cast": 1}
+
+
+def test_the_unet_example_labels_any_points(path):
+    import train_unet
+
+    train_unet.WIDTHS = [8, 8]
+    model = train_unet.Labeller(trained(train_unet.UNet()))
+    scans = [torch.randn(count, 3) * torch.tensor([0.3, 0.3, 4]) for count in (50, 900, 0)]
+    check(model, path, *((scan,) for scan in (*scans, scans[0] + 99)))
+    labels = model(scans[1])
+    assert torch.equal(labels == -1, scans[1][:, 2].abs() > 6.4)
+    assert len(labels.unique()) > 2
+
+
 class Messages(nn.Module):
     def forward(self, x, edges, weights, locations):
         source, target = edges
@@ -347,7 +373,7 @@ def test_a_grid_must_be_constant(path):
 
 def test_a_missing_library_says_how_to_get_it(monkeypatch, tmp_path):
     monkeypatch.setenv("LANEWISE_BUILD_DIR", str(tmp_path))
-    with pytest.raises(FileNotFoundError, match="onnxruntime_include"):
+    with pytest.raises(FileNotFoundError, match="option `onnxruntime`"):
         lanewise.onnx.library_path()
 
 

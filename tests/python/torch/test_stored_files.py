@@ -51,4 +51,5 @@ def test_stored_schemas_are_kept_and_every_operator_is_in_the_table():
     schemas = [schema for schema in torch._C._jit_get_all_schemas() if schema.name.startswith("lanewise::")]
     assert set((STORED / "schemas.txt").read_text().splitlines()) <= set(map(str, schemas))
     tested = {operator.name for operator in OPERATORS.values()} | {"conv_pairs", "on_sites"}  # in test_kernel_maps.py
+    tested.add("voxelize_with_rows")  # by voxelize's return_rows
     assert {schema.name for schema in schemas} <= {f"lanewise::{name}" for name in tested}

@@ -11,12 +11,13 @@ from torch._prims_common import suggest_memory_format
 from torch.nn.utils.parametrize import is_parametrized
 from torch.utils._pytree import tree_any_only, tree_map_only
 
+from ..._palette import has_tiles
 from .._bridge import is_recorded
 from .._dense import to_dense_backward
 from ..spconv.conv import SparseConvolution
 from .canvas import Canvases
 from .deferred import Axes, Deferred, Image, deferred_rows, held, is_constant, is_open, plain, rows_of
-from .operators import frozen_conv, has_tiles
+from .operators import frozen_conv
 from .rows import Kernel, Rows
 from .rules import CHANNELS_FIRST, CHANNELS_LAST, MAPS, is_upsampling, running_layer
 

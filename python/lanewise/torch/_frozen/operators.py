@@ -9,6 +9,7 @@ from torch import Tensor
 from ... import _conv, _palette
 from ..._arrays import INT8, Array, address
 from ..._library import lib
+from ..._palette import has_tiles
 from ..._runtime import context
 from .._bridge import fake, operator
 from .._map import open_layer_map
@@ -66,11 +67,6 @@ def _(pixels: Tensor, *window: Any) -> tuple[Tensor, Tensor]:
     shape = pixels.shape[0], *map(_palette.out_size, pixels.shape[1:], *window)
     rows = torch.library.get_ctx().new_dynamic_size()
     return pixels.new_empty(shape, dtype=torch.int32), pixels.new_empty(rows, dtype=torch.int32)
-
-
-def has_tiles(shape: Any, stride: Any, dilation: Any) -> bool:
-    """Whether a weight [out, y, x, in] runs by Winograd's method. With few channels, its transforms cost too much."""
-    return (*shape[1:-1], *stride, *dilation) == (3, 3, 1, 1, 1, 1) and 16 <= shape[-1] <= 2048 and shape[0] <= 2048
 
 
 @operator(

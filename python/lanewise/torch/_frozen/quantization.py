@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..._palette import has_tiles
 from .layers import Sparsified
-from .operators import has_tiles
 from .rows import Rows
 
 # So few channels are a point's own numbers, for which 8 bits are too coarse.

@@ -62,16 +62,27 @@ class PointToVoxel:
         numbers: Tensor = pad(keys.where((cells >= 0).all(1), -1), (1, 0), value=-1).unique(return_inverse=True)[1]
         return numbers[1:]
 
-    def _voxelize(self, pc: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _voxelize(self, pc: Tensor, return_rows: bool) -> tuple[Tensor, ...]:
         limits = self.max_num_points_per_voxel, self.max_num_voxels
         if len(self.vsize) == 3:
-            return voxelize(pc, *self._grid, *limits)
+            return voxelize(pc, *self._grid, *limits, return_rows=return_rows)
         # The kernel takes three axes, so it is given the digits of each cell's number.
         numbers = self._number(self._cells(pc)) - 1
         digits = torch.stack([numbers % 2**16, numbers // 2**16, 0 * numbers], 1).float()
-        voxels, _, counts = voxelize(torch.cat([digits, pc], 1), [1, 1, 1], [0, 0, 0, 2**16, 2**15, 1], *limits)
+        grid = [1, 1, 1], [0, 0, 0, 2**16, 2**15, 1]
+        voxels, _, *rest = voxelize(torch.cat([digits, pc], 1), *grid, *limits, return_rows=return_rows)
         voxels = voxels[..., 3:].to(pc.dtype).contiguous()
-        return voxels, self._cells(voxels[:, 0]), counts
+        return voxels, self._cells(voxels[:, 0]), *rest
+
+    def _generate(self, pc: Tensor, empty_mean: bool, return_rows: bool) -> tuple[Tensor, ...]:
+        if pc.dim() != 2 or pc.shape[1] != self.num_point_features:
+            raise ValueError(f"PointToVoxel: pc has shape {list(pc.shape)}, but must be [N, {self.num_point_features}]")
+        voxels, indices, counts, *rows = self._voxelize(pc.detach(), return_rows)
+        if empty_mean:
+            used = counts[:, None, None]
+            places = torch.arange(self.max_num_points_per_voxel)[:, None]
+            voxels = torch.where(places < used, voxels, voxels.sum(1, keepdim=True) / used)
+        return voxels, indices, counts, *rows
 
     def __call__(
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
@@ -80,24 +91,15 @@ class PointToVoxel:
 
         A voxel's unused places hold 0, or with `empty_mean` the mean of its points. `clear_voxels` has no effect.
         """
-        if pc.dim() != 2 or pc.shape[1] != self.num_point_features:
-            raise ValueError(f"PointToVoxel: pc has shape {list(pc.shape)}, but must be [N, {self.num_point_features}]")
-        voxels, indices, counts = self._voxelize(pc.detach())
-        if empty_mean:
-            used = counts[:, None, None]
-            places = torch.arange(self.max_num_points_per_voxel)[:, None]
-            voxels = torch.where(places < used, voxels, voxels.sum(1, keepdim=True) / used)
+        voxels, indices, counts = self._generate(pc, empty_mean, return_rows=False)
         return voxels, indices, counts
 
     def generate_voxel_with_id(
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Also gives each point's voxel [N], or -1 if it has none."""
-        voxels, indices, counts = self(pc, clear_voxels, empty_mean)
-        numbers = self._number(torch.cat([indices, self._cells(pc.detach())]))
-        voxel_ids = numbers.new_full((len(numbers) + 1,), -1)
-        voxel_ids[numbers[: len(indices)]] = torch.arange(len(indices))
-        return voxels, indices, counts, voxel_ids[numbers[len(indices) :]]
+        voxels, indices, counts, rows = self._generate(pc, empty_mean, return_rows=True)
+        return voxels, indices, counts, rows.long()
 
 
 def gather_features_by_pc_voxel_id(seg_res_features: Tensor, pc_voxel_id: Tensor, invalid_value: float = 0) -> Tensor:
