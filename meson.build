@@ -23,12 +23,31 @@ add_project_arguments(
 exact_args = cc.get_supported_arguments('-fno-fast-math', '-fno-unsafe-math-optimizations', '-ffp-contract=off')
 exact_link_args = exact_args + ['-O2']
 
+system = host_machine.system()
+# MinGW's isnan() converts to float, and its `format(printf)` means Microsoft's, though _GNU_SOURCE links the standard one.
+# Its runtime libraries are linked in, since Windows has none of them.
+if system == 'windows'
+  add_project_arguments('-Wno-float-conversion', '-Wno-format', language: 'c')
+  exact_link_args += '-static'
+endif
+stay_loaded = system == 'linux' ? ['-Wl,-z,nodelete'] : []
+origin = system == 'darwin' ? '@loader_path' : '$ORIGIN'
+# Elsewhere, hidden visibility limits the exports.
+has_version_scripts = cc.get_linker_id().startswith('ld.') and system != 'darwin' and (system != 'windows' or cc.get_id() == 'gcc')
+
 m_dep = cc.find_library('m')
-openmp_dep = dependency('openmp', required: get_option('openmp'))
-cmocka_dep = dependency('cmocka', required: get_option('tests'))
+# On macOS the companion pool is the system's own: Apple's compiler has no OpenMP, and a second runtime beside PyTorch's
+# ends the process.
+openmp_dep = dependency(system == 'darwin' ? 'threads' : 'openmp', required: get_option('openmp'))
+# A parent project gets the libraries alone, unless it asks for more.
+wants = {}
+foreach name : ['benchmarks', 'examples', 'onnxruntime', 'tests']
+  wants += {name: get_option(name).disable_auto_if(meson.is_subproject())}
+endforeach
+cmocka_dep = dependency('cmocka', required: wants['tests'].disable_auto_if(system != 'linux'))
 benchmark_dep = dependency('', required: false)
-if add_languages('cpp', native: false, required: get_option('benchmarks'))
-  benchmark_dep = dependency('benchmark', required: get_option('benchmarks'))
+if add_languages('cpp', native: false, required: wants['benchmarks'])
+  benchmark_dep = dependency('benchmark', required: wants['benchmarks'])
 endif
 
 lanewise_include = include_directories('include')
@@ -37,15 +56,14 @@ install_subdir('include/lanewise', install_dir: get_option('includedir'), instal
 subdir('src')
 subdir('cmake')
 with_ort_headers = get_option('onnxruntime_include') != ''
-ort_option = get_option('onnxruntime').disable_auto_if(meson.is_subproject())
-if with_ort_headers or ort_option.require(cc.sizeof('void *') == 8, error_message: 'it needs a 64-bit target').allowed()
+if with_ort_headers or wants['onnxruntime'].allowed()
   subdir('onnxruntime')
 endif
 if get_option('python')
   subdir('python')
 endif
 
-with_examples = get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
+with_examples = wants['examples'].allowed()
 if with_examples or cmocka_dep.found() or benchmark_dep.found()
   subdir('support')
   subdir('bench')

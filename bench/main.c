@@ -121,6 +121,7 @@ static void create_contexts(void)
 
 int main(int argc, char **argv)
 {
+    program_name = "lanewise-bench";
     harness_note("lanewise", format_text("%s, best ISA %s", lw_version(), lw_isa_name(lw_context_isa(NULL))));
     harness_note("inputs", dataset_origin());
     if (lw_isa_warning())

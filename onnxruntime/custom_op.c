@@ -77,7 +77,7 @@ static OrtMemType input_memory(const OrtCustomOp *op, size_t index)
 static void destroy_kernel(void *node)
 {
     if (node)
-        free(((kernel *)node)->packed_weight);
+        free(((kernel *)node)->weight_room);
     free(node);
 }
 

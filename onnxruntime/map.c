@@ -1,7 +1,5 @@
 #include "map.h"
 
-#include <unistd.h>
-
 /* Independent chains, to hide the multiplication's latency. */
 enum { CHAINS = 4 };
 
@@ -9,7 +7,7 @@ static uint64_t key[CHAINS + 1];
 
 OrtStatus *draw_seal_key(void)
 {
-    return getentropy(key, sizeof key) ? refuse("lanewise", "the system gave no random bytes") : NULL;
+    return draw_random(key, sizeof key) ? NULL : refuse("lanewise", "the system gave no random bytes");
 }
 
 static uint64_t mix(uint64_t a, uint64_t b)

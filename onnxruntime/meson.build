@@ -24,13 +24,14 @@ lanewise_onnxruntime = shared_library(
   'ops/voxelize.c',
   'register.c',
   'runtime.c',
+  'system.c',
   'tensor.c',
   'weights.c',
   include_directories: lanewise_include,
   dependencies: system_deps,
-  link_with: lanewise.get_static_lib(),
+  link_with: only_static ? lanewise : lanewise.get_static_lib(),
   c_args: exact_args,
-  link_args: exact_link_args + ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map', '-Wl,-z,nodelete'],
+  link_args: [exact_link_args, stay_loaded, has_version_scripts ? '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map' : []],
   link_depends: 'exports.map',
   gnu_symbol_visibility: 'hidden',
   install: true,
@@ -38,7 +39,6 @@ lanewise_onnxruntime = shared_library(
 
 # Only programs that call the runtime need its headers. conda-forge nests them, and the release archives do not.
 if with_ort_headers
-  fs = import('fs')
   ort_root = get_option('onnxruntime_include')
   ort_headers = ''
   foreach folder : [ort_root, ort_root / 'core/session']

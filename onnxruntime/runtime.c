@@ -1,11 +1,9 @@
 #include "runtime.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <unistd.h>
 
 const OrtApi *ort;
 
@@ -52,12 +50,9 @@ static void parallel_for(void *node, lw_task_fn task, void *data, size_t count)
 
 static int32_t cpus;
 
-/* The process's mask, since the calling thread may be pinned to one CPU. */
-static void count_cpus(void)
+static void keep_cpus(void)
 {
-    cpu_set_t mask;
-    const long count =
-        sched_getaffinity(getpid(), sizeof mask, &mask) ? sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&mask);
+    const int64_t count = count_cpus();
     cpus = (int32_t)(count < 1 ? 1 : count > LW_MAX_THREADS ? LW_MAX_THREADS : count);
 }
 
@@ -66,7 +61,7 @@ static void count_cpus(void)
 OrtStatus *borrow_pool(OrtKernelContext *node, lw_context **context)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, count_cpus);
+    pthread_once(&once, keep_cpus);
     const lw_context_args args = {.size = sizeof args, .threads = cpus, .parallel_for = parallel_for, .pool = node};
     return checked(lw_context_create(&args, context));
 }

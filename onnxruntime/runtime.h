@@ -34,4 +34,8 @@ OrtStatus *checked(lw_status status);
 /* A context on the session's intra-op pool, valid for one run of one node. */
 OrtStatus *borrow_pool(OrtKernelContext *node, lw_context **context);
 
+/* system.c */
+int64_t count_cpus(void);
+bool draw_random(void *to, size_t bytes);
+
 #endif

@@ -55,7 +55,8 @@ typedef struct kernel {
     const schema *schema;
     attribute_value attributes[MAX_ATTRIBUTES]; /* in the schema's order */
     int64_t ndim;                               /* the length of its AXES */
-    void *packed_weight;                        /* freed with the kernel */
+    void *weight_room;                          /* freed with the kernel */
+    void *packed_weight;                        /* in that room */
     int64_t packed_weight_bytes;
 } kernel;
 

@@ -34,9 +34,10 @@ OrtStatus *pack_constant_weight(kernel *node, const OrtKernelInfo *info, bool wi
     args.out_channels = weight.shape[0];
     args.in_channels = weight.shape[weight.rank - 1];
     TRY(checked(lw_pack_weight_size(NULL, &args, &args.packed_weight_bytes)));
-    if (posix_memalign(&args.packed_weight, CACHE_LINE_BYTES, args.packed_weight_bytes))
+    char *room = node->weight_room = malloc(args.packed_weight_bytes + CACHE_LINE_BYTES);
+    if (!room)
         return refuse(node->schema->name, "out of memory for the packed weight");
-    node->packed_weight = args.packed_weight;
+    node->packed_weight = args.packed_weight = room + -(uintptr_t)room % CACHE_LINE_BYTES;
     node->packed_weight_bytes = args.packed_weight_bytes;
     return checked(lw_pack_weight(NULL, &args));
 }

@@ -133,11 +133,12 @@ conda_env() {
 
 # pip_install DIRECTORY PIP_ARGUMENT...: adds to an environment from conda_env, unless the last call added the same.
 pip_install() {
-    local stamp=$1/script-pip-options
-    [[ -f $stamp && $(<"$stamp") == "${*:2}" ]] && return
+    local stamp=$1/script-pip-options wanted=${*:2}
+    if [[ -f ${!#} ]]; then wanted+=$(<"${!#}"); fi
+    [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && return
     echo "Installing ${*:2} in $1"
     quietly "$1/bin/python" -m pip install "${@:2}" || die "pip could not install: ${*:2}"
-    echo "${*:2}" >"$stamp"
+    echo "$wanted" >"$stamp"
 }
 
 # configure_release: build/, which the tests and the checks share. It has everything, and warnings are errors.
@@ -160,7 +161,7 @@ build_release() {
 
 # torch_env: build/env/torch, where the Python code is tested and its types are checked.
 torch_env() {
-    local extras=(hypothesis onnx onnxscript onnxruntime "${cli_packages[@]}")
+    local extras=(hypothesis onnx onnxscript onnxruntime safetensors "${cli_packages[@]}")
     # PyPI's torch for x86 brings gigabytes of CUDA with it.
     if command -v micromamba >/dev/null; then
         conda_env "$root/build/env/torch" pytorch-cpu numpy pytest mypy pip
@@ -169,4 +170,10 @@ torch_env() {
         need python3-dev # for torch.compile
         venv "$root/build/env/torch" torch numpy pytest mypy "${extras[@]}"
     fi
+}
+
+# wheel_env: puts the tools that build a wheel on PATH.
+wheel_env() {
+    venv "$root/build/env/wheel" auditwheel build meson-python ninja patchelf
+    PATH=$root/build/env/wheel/bin:$PATH
 }

@@ -42,15 +42,17 @@ kernels_by_elem = {
   'i8mm': [multiplier_kernels, ['-DLW_ELEM_I8', '-DLW_I8MM']],
 }
 
-if not cc.has_header('simde/x86/sse2.h')
-  error('SIMDe is missing. Install libsimde-dev (Debian, Ubuntu), simde-devel (Fedora) or simde (conda-forge).')
-endif
+# The system's copies, or else those of subprojects/.
+simde_dep = cc.has_header('simde/x86/sse2.h') ? [] : subproject('simde').get_variable('simde_dep')
 cpu_features_dep = []
+static_links = ['m', 'pthread']
 if host_machine.cpu_family() == 'x86_64'
   cpu_features_dep = cc.find_library('cpu_features', has_headers: 'cpu_features/cpuinfo_x86.h', required: false)
-  if not cpu_features_dep.found()
-    error('cpu_features is missing. Install libcpu-features-dev (Debian, Ubuntu), google-cpu_features-devel (Fedora) '
-          + 'or cpu_features (conda-forge).')
+  if cpu_features_dep.found()
+    cpu_features_dep = declare_dependency(dependencies: cpu_features_dep, compile_args: '-DLW_INSTALLED_CPU_FEATURES')
+    static_links += 'cpu_features'
+  else
+    cpu_features_dep = subproject('cpu_features').get_variable('cpu_features_dep')
   endif
 endif
 
@@ -62,6 +64,11 @@ kernel_options = get_option('optimization') == '3' ? ['optimization=2'] : []
 
 # On AArch64, GCC's early scheduler moves a tile's loads up until its sums spill.
 kernel_args = exact_args + (cc.get_id() == 'gcc' ? ['-fno-schedule-insns'] : [])
+
+# Windows aligns the stack to 16 bytes, and GCC spills wider vectors as if it were more.
+if system == 'windows' and cc.get_id() == 'gcc'
+  kernel_args += '-Wa,-muse-unaligned-vector-move'
+endif
 
 known_isas = []
 foreach row : isa_table
@@ -102,6 +109,7 @@ foreach row : isa_table
       f'kernels-@isa@-@elem@', kernels_by_elem[elem][0],
       c_args: kernel_args + row[2] + flags + [f'-DLW_ISA=@isa@', f'-DLW_ELEM=@elem@'] + kernels_by_elem[elem][1],
       include_directories: [src_include, isa_includes[isa]],
+      dependencies: isa == 'generic' ? simde_dep : [],
       override_options: kernel_options,
       kwargs: internal,
     )
@@ -123,13 +131,25 @@ foreach isa, libs : kernel_libs
 endforeach
 
 system_deps = [m_dep, dependency('threads')]
-public = {'version': meson.project_version(), 'soversion': '0', 'install': true} + internal
-lanewise = both_libraries(
+# Both kinds are built, unless only the static one is asked for. A parent project links the shared one if there is one.
+only_static = get_option('default_library') == 'static'
+public = internal + {
+  'target_type': only_static ? 'library' : 'both_libraries',
+  'version': meson.project_version(),
+  'soversion': '0',
+  'install': true,
+}
+here = meson.current_source_dir()
+lanewise = build_target(
   'lanewise', 'core/cpu.c',
   objects: objects,
   include_directories: src_include,
   dependencies: system_deps + cpu_features_dep,
-  link_args: exact_link_args + ['-Wl,--version-script=' + meson.current_source_dir() / 'lanewise.map', '-Wl,-Bsymbolic-functions'],
+  link_args: [
+    exact_link_args,
+    has_version_scripts ? f'-Wl,--version-script=@here@/lanewise.map' : [],
+    system == 'linux' ? '-Wl,-Bsymbolic-functions' : [],
+  ],
   link_depends: 'lanewise.map',
   kwargs: public,
 )
@@ -139,13 +159,13 @@ pkgconfig.generate(lanewise, description: 'SIMD kernels for sparse 3D perception
 
 lanewise_openmp_dep = dependency('', required: false)
 if openmp_dep.found()
-  lanewise_openmp = both_libraries(
-    'lanewise-openmp', 'openmp/pool.c',
+  lanewise_openmp = build_target(
+    'lanewise-openmp', system == 'darwin' ? 'openmp/apple.c' : 'openmp/pool.c',
     dependencies: [lanewise_dep, openmp_dep] + system_deps,
     # Unloading this library would unload OpenMP's runtime too, under its idle threads.
-    link_args: exact_link_args + ['-Wl,--version-script=' + meson.current_source_dir() / 'openmp/lanewise-openmp.map', '-Wl,-z,nodelete'],
+    link_args: [exact_link_args, stay_loaded, has_version_scripts ? f'-Wl,--version-script=@here@/openmp/lanewise-openmp.map' : []],
     link_depends: 'openmp/lanewise-openmp.map',
-    install_rpath: '$ORIGIN',
+    install_rpath: origin,
     kwargs: public,
   )
   lanewise_openmp_dep = declare_dependency(link_with: lanewise_openmp, dependencies: lanewise_dep)

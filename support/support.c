@@ -1,7 +1,7 @@
 #include "support.h"
 
-#include <errno.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,13 +12,15 @@
 
 enum { CACHE_LINE_BYTES = 64, TEXT_BYTES = 4096 };
 
-/* Each block's first cache line links to the block before, so a leak checker sees that all are still owned. */
+/* Each block begins with a link to the one before, so a leak checker sees that all are still owned. */
 static void *newest_block;
+
+const char *program_name = "lanewise";
 
 void fail(const char *format, ...)
 {
     fflush(stdout);
-    fprintf(stderr, "%s: ", program_invocation_short_name);
+    fprintf(stderr, "%s: ", program_name);
     va_list arguments;
     va_start(arguments, format);
     vfprintf(stderr, format, arguments);
@@ -36,13 +38,13 @@ void require(lw_status status)
 void *allocate(int64_t count, int64_t element_bytes)
 {
     size_t bytes = 0;
-    void *block = NULL;
-    if (__builtin_mul_overflow(count, element_bytes, &bytes) || bytes > PTRDIFF_MAX ||
-        posix_memalign(&block, CACHE_LINE_BYTES, CACHE_LINE_BYTES + bytes) != 0)
+    const bool fits = !__builtin_mul_overflow(count, element_bytes, &bytes) && bytes <= PTRDIFF_MAX;
+    char *block = fits ? malloc(CACHE_LINE_BYTES + bytes) : NULL;
+    if (!block)
         fail("out of memory: %.0f bytes were needed", (double)count * (double)element_bytes);
     *(void **)block = newest_block;
     newest_block = block;
-    return memset((char *)block + CACHE_LINE_BYTES, 0, bytes);
+    return memset(block + CACHE_LINE_BYTES - (uintptr_t)block % CACHE_LINE_BYTES, 0, bytes);
 }
 
 void *duplicate(const void *data, int64_t bytes)

@@ -9,6 +9,8 @@
 
 enum { EXIT_BAD_INPUT = 2, ISA_SLOTS = 8 /* for an array indexed by lw_isa */ };
 
+extern const char *program_name;
+
 /* Prints the message after the program's name and exits with EXIT_BAD_INPUT. */
 __attribute__((noreturn, format(printf, 1, 2))) void fail(const char *format, ...);
 

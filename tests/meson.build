@@ -60,6 +60,7 @@ operator_cases = static_library(
   'harness/refuse.c',
   'harness/selection.c',
   'harness/sites.c',
+  'harness/sizes.c',
   c_args: [f'-DSTACK_KIB=@stack_kib@', without_fuzzer_coverage],
   dependencies: test_deps,
 )
@@ -80,7 +81,7 @@ lanewise_tests = executable(
 )
 test('lanewise-tests', lanewise_tests, timeout: 900)
 
-if lanewise_openmp_dep.found()
+if lanewise_openmp_dep.found() and not only_static
   # Not linked with the libraries, or they could never be unloaded.
   test(
     'loading',

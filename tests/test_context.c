@@ -1,6 +1,7 @@
 #include "groups.h"
 
 #include <pthread.h>
+#include <stdio.h>
 
 static void names_and_version(void)
 {
@@ -12,8 +13,9 @@ static void names_and_version(void)
     assert_int_equal(lw_isa_available(LW_ISA_GENERIC), 1);
     assert_int_equal(lw_isa_available(COUNT(names)), 0);
     assert_int_equal(lw_isa_available(-1), 0);
-    assert_in_range(strlen(lw_version()), strlen("0.0.0"), 32);
-    assert_int_equal(strspn(lw_version(), "0123456789."), strlen(lw_version()));
+    char version[32];
+    (void)snprintf(version, sizeof version, "%d.%d.%d", LW_VERSION_MAJOR, LW_VERSION_MINOR, LW_VERSION_PATCH);
+    assert_string_equal(lw_version(), version);
 }
 
 static void isa_is_a_cap(void)

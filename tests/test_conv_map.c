@@ -202,6 +202,26 @@ static void bad_geometries(void)
     refuse(LW_ERROR_LIMIT, "");
 }
 
+/* The buffer is sized for the cap, so its guard page stops a map that outgrows it. */
+static void capped_outputs(void)
+{
+    for (lw_conv_kind kind = LW_CONV_SUBMANIFOLD; kind <= LW_CONV_TRANSPOSED; kind++) {
+        make(&op, PLAIN, SHAPE(200, kind, 3, 9));
+        refuse_count(MEMBER(geometry, max_outputs), LW_MAX_ROWS);
+        run();
+        const int64_t outputs = read_info().num_outputs, uncapped_bytes = geometry.map_bytes;
+        geometry.max_outputs = outputs - 1;
+        refuse(LW_ERROR_CAPACITY, "max_outputs");
+
+        int64_t bytes;
+        geometry.max_outputs = outputs;
+        succeed(lw_conv_map_size(&geometry, &bytes));
+        assert_in_range(bytes, 1, uncapped_bytes - (kind != LW_CONV_SUBMANIFOLD));
+        OPAQUE_OUTPUT(geometry.map, bytes);
+        check();
+    }
+}
+
 static void info_checks_the_header(void)
 {
     make(&op, PLAIN, SHAPE(20, LW_CONV_REGULAR, 3, 8));
@@ -233,6 +253,7 @@ const test_case conv_map_tests[] = {
     TEST(known_neighbours),
     TEST(bad_coordinates),
     TEST(bad_geometries),
+    TEST(capped_outputs),
     TEST(info_checks_the_header),
     {0},
 };

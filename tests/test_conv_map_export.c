@@ -6,6 +6,7 @@ static lw_conv_map_export_args args;
 static void build(void)
 {
     add_map(&args.map);
+    args.max_pairs = layer.info.num_pairs + 1;
     OUTPUT(args.outidx_offset, ref_index_dtype(args.index_type), layer.info.num_pairs, 1);
     OUTPUT(args.valid_indices, ref_index_dtype(args.index_type), layer.info.num_pairs, 1);
     require(args.index_type == LW_INDEX_INT64 || layer.info.num_outputs * layer.info.taps <= INT32_MAX);
@@ -50,6 +51,10 @@ static void bad_map(void)
 {
     make(&op, PLAIN, SHAPE(20, LW_CONV_SUBMANIFOLD, 3, 4));
     refuse_pointer(MEMBER(args, map), new_bytes(args.map_bytes));
+    int64_t bytes;
+    const lw_conv_map_export_args none = {.size = sizeof none};
+    assert_int_equal(lw_conv_map_export_workspace_size(NULL, &none, &bytes), LW_ERROR_ARGUMENT);
+    assert_error_names("max_pairs");
 }
 
 const test_case conv_map_export_tests[] = {DERIVED("", op), TEST(places_past_int32), TEST(bad_map), {0}};

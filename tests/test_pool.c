@@ -20,6 +20,7 @@ static const shape_lists shapes = {
 static void build(void)
 {
     add_map(&args.map);
+    args.max_pairs = layer.info.num_pairs + 1;
     fit_layer(&args.num_inputs, &args.num_outputs, NULL, false);
     afford(2 * layer.info.num_pairs * args.channels);
     INPUT(args.features, args.dtype, args.num_inputs, args.channels, &args.features_stride);
@@ -44,6 +45,7 @@ static void build_backward(void)
 {
     const int64_t channels = backward.channels;
     add_map(&backward.map);
+    backward.max_pairs = layer.info.num_pairs + 1;
     fit_layer(&backward.num_inputs, &backward.num_outputs, NULL, false);
     afford(2 * layer.info.num_pairs * channels);
     INPUT(backward.grad_out, backward.dtype, backward.num_outputs, channels, &backward.grad_out_stride);

@@ -46,10 +46,11 @@ class Level(spconv.SparseModule):
         self.block = Residual(width)
         self.coarser = None
         if coarser:
+            key = str(len(coarser))
             self.coarser = spconv.SparseSequential(
-                layer(spconv.SparseConv3d(width, coarser[0], 2, 2, bias=False, indice_key=str(width))),
+                layer(spconv.SparseConv3d(width, coarser[0], 2, 2, bias=False, indice_key=key)),
                 Level(*coarser),
-                layer(spconv.SparseInverseConv3d(coarser[0], width, 2, str(width), bias=False)),
+                layer(spconv.SparseInverseConv3d(coarser[0], width, 2, key, bias=False)),
             )
             self.merge = layer(spconv.SubMConv3d(2 * width, width, 3, bias=False))
 
@@ -126,6 +127,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=600)
     parser.add_argument("--save", metavar="FILE.pt", help="where to write the state dict")
     parser.add_argument("--export", metavar="FILE.onnx", help="where to write the model, from points to labels")
+    parser.add_argument("--weights", metavar="FILE.safetensors", help="where to write the weights for ../unet.c")
     args = parser.parse_args()
     scan = np.load(args.scan) if args.scan.endswith(".npy") else np.fromfile(args.scan, "f4").reshape(-1, args.columns)
     points, labels = labelled(torch.from_numpy(scan[:, :3]).float())
@@ -138,6 +140,8 @@ def main() -> None:
     model.eval().requires_grad_(False)
     if args.save:
         torch.save(model.state_dict(), args.save)
+    if args.weights:
+        lt.export_weights(model, args.weights)
     if args.export:
         lanewise.onnx.export(Labeller(model), points, args.export, output_names=["labels"])
 

@@ -2,7 +2,9 @@
  * adds nothing, so a NaN weight on an unused tap does not show.
  *
  * Weights are [out_channels, k0, k1, ..., in_channels]. An inverse layer runs the same pairs at the same taps with the
- * roles swapped: it takes the map's output rows and restores its input rows. */
+ * roles swapped: it takes the map's output rows and restores its input rows.
+ *
+ * A workspace's size may be asked for with a NULL map. It then serves any map of that kernel and at most those rows. */
 #ifndef LANEWISE_CONV_H
 #define LANEWISE_CONV_H
 

@@ -49,6 +49,7 @@ typedef struct lw_conv_map_args {
     int64_t indices_stride;              /* 0: 1 + ndim */
     lw_conv_kind kind;                   /* 0: submanifold */
     lw_index_type index_type;            /* of indices; 0: int32 */
+    int64_t max_outputs;                 /* more are refused with LW_ERROR_CAPACITY; 0: no cap */
 } lw_conv_map_args;
 
 /* Builds a map. Time and memory follow the rows, never the grid. */
@@ -56,7 +57,7 @@ LW_API lw_status lw_conv_map(const lw_context *context, const lw_conv_map_args *
 LW_API lw_status lw_conv_map_workspace_size(const lw_context *context, const lw_conv_map_args *args, int64_t *bytes);
 
 /* The room that building needs, from the sizes alone: about 8 bytes for each tap that each row can reach, and for each
- * possible output its coordinates and half a bit a tap. The finished map takes only the first
+ * possible output, up to max_outputs, its coordinates and half a bit a tap. The finished map takes only the first
  * lw_conv_map_info.map_bytes of it. */
 LW_API lw_status lw_conv_map_size(const lw_conv_map_args *args, int64_t *bytes);
 
@@ -93,6 +94,7 @@ typedef struct lw_conv_map_export_args {
     int64_t workspace_bytes;  /* its size */
     lw_index_type index_type; /* of both lists; int32 is refused if num_outputs * taps is above INT32_MAX; 0: int32 */
     int32_t reserved;         /* must be 0 */
+    int64_t max_pairs;        /* for a size query with no map; its inputs times its taps are always enough */
 } lw_conv_map_export_args;
 
 LW_API lw_status lw_conv_map_export(const lw_context *context, const lw_conv_map_export_args *args);

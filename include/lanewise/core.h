@@ -12,7 +12,7 @@
  *
  * The workspace is scratch memory of any alignment, for one call at a time. lw_<operator>_workspace_size() tells how
  * much a call needs with that context. It looks at sizes, types, which pointers are NULL and the header of a map or a
- * packed weight, never at an array.
+ * packed weight, never at an array. It never falls as a count grows, so one query with the largest counts will do.
  *
  * Errors are a status plus lw_last_error(). A refused call leaves its outputs untouched. No operator allocates, prints
  * or aborts.
@@ -24,7 +24,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if defined(__GNUC__)
+/* Of these headers. lw_version() gives that of the library. */
+#define LW_VERSION_MAJOR 0
+#define LW_VERSION_MINOR 1
+#define LW_VERSION_PATCH 0
+
+#if defined(__GNUC__) && !defined(_WIN32)
 #define LW_API __attribute__((visibility("default")))
 #else
 #define LW_API
@@ -49,6 +54,7 @@ enum {
     LW_ERROR_LIMIT = 3,     /* a size is past a limit, or overflows 64 bits */
     LW_ERROR_WORKSPACE = 4, /* the workspace is missing or too small */
     LW_ERROR_MEMORY = 5,    /* a context could not be allocated */
+    LW_ERROR_CAPACITY = 6,  /* the input is valid, but its result is past a cap that the caller set */
 };
 
 /* How values are stored. The 16-bit floats are accumulated in fp32 and rounded once, to nearest even. */

@@ -24,6 +24,7 @@ typedef struct lw_sparse_max_pool_args {
     int64_t out_stride;      /* 0: channels */
     lw_dtype dtype;          /* of features and out; 0: fp32 */
     int32_t reserved;        /* must be 0 */
+    int64_t max_pairs;       /* for a size query with no map; num_inputs times its taps are always enough */
 } lw_sparse_max_pool_args;
 
 LW_API lw_status lw_sparse_max_pool(const lw_context *context, const lw_sparse_max_pool_args *args);
@@ -47,6 +48,7 @@ typedef struct lw_sparse_max_pool_backward_args {
     int64_t grad_features_stride; /* 0: channels */
     lw_dtype dtype;               /* of all three arrays; 0: fp32 */
     int32_t reserved;             /* must be 0 */
+    int64_t max_pairs;            /* as in the forward call */
 } lw_sparse_max_pool_backward_args;
 
 LW_API lw_status lw_sparse_max_pool_backward(const lw_context *context, const lw_sparse_max_pool_backward_args *args);

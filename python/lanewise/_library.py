@@ -2,33 +2,40 @@
 
 import ctypes
 import os
+import re
 import sysconfig
 from ctypes import c_char_p, c_int32, c_uint64, c_void_p
+from importlib.util import find_spec
 from pathlib import Path
 
 ERROR_WORKSPACE = 4
 _ERROR_MEMORY = 5
 
 
+def _folders() -> list[Path]:
+    # The variable points a source checkout at a build directory.
+    if build := os.environ.get("LANEWISE_BUILD_DIR"):
+        return [Path(build, "src"), Path(build, "onnxruntime")]
+    # In an editable install, this file is in the build directory. Otherwise it is in the package.
+    marker = find_spec("lanewise._built")
+    root = Path((marker and marker.origin) or __file__).parent.parent
+    # Where lib and lib64 differ, as on Fedora, the libraries are not beside the package.
+    sites = root, Path(sysconfig.get_path("platlib"))
+    return [*(site / ".lanewise.mesonpy.libs" for site in sites), root / "src", root / "onnxruntime"]
+
+
 def find(name: str) -> Path | None:
     """The file of one of the package's libraries, such as "lanewise-openmp", if it was built."""
-    # The variable points a source checkout at a build directory.
-    override = os.environ.get("LANEWISE_BUILD_DIR")
-    if override:
-        folders = [Path(override) / "src", Path(override) / "onnxruntime"]
-    else:
-        # Where lib and lib64 differ, as on Fedora, the libraries are not beside the package.
-        sites = (Path(__file__).parent.parent, Path(sysconfig.get_path("platlib")))
-        folders = [site / ".lanewise.mesonpy.libs" for site in sites]
-    files = (path for folder in folders for path in sorted(folder.glob(f"lib{name}.so*")))
-    return next((path for path in files if path.is_file()), None)
+    pattern = re.compile(rf"lib{name}(\.so[.\d]*|(\.0)?\.dylib|(-0)?\.dll)")
+    files = (path for folder in _folders() for path in sorted(folder.glob("lib*")))
+    return next((path for path in files if pattern.fullmatch(path.name) and path.is_file()), None)
 
 
 def _load() -> ctypes.CDLL:
     path = find("lanewise")
     if path is None:
         raise ImportError(
-            "lanewise: liblanewise.so is missing. Install the package with `pip install .`, "
+            "lanewise: liblanewise is missing. Install the package with `pip install .`, "
             "or set LANEWISE_BUILD_DIR to a Meson build directory."
         )
     library = ctypes.CDLL(str(path))

@@ -29,6 +29,7 @@ _build = Operator(
     (OUT, "workspace"),
     (c_int64, "workspace_bytes indices_stride"),
     (c_int32, "kind index_type"),
+    (c_int64, "max_outputs"),
 )
 _export = Operator(
     "conv_map_export",
@@ -36,6 +37,7 @@ _export = Operator(
     (OUT, "outidx_offset valid_indices workspace"),
     (c_int64, "workspace_bytes"),
     (c_int32, "index_type reserved"),
+    (c_int64, "max_pairs"),
 )
 _Info = struct(
     "conv_map_info",

@@ -1,6 +1,7 @@
 """Loads the library's thread pool, bound to the OpenMP runtime that the process already uses."""
 
 import ctypes
+import platform
 import tempfile
 import warnings
 from contextlib import suppress
@@ -26,6 +27,8 @@ class _Adapter:
         path = _library.find("lanewise-openmp")
         if path is None:
             raise OSError("the package was built without OpenMP")
+        if platform.system() != "Linux":  # There it brings its own threads.
+            return ctypes.CDLL(str(path))
         shared = _openmp_runtime(ctypes.CDLL(None))
         if self.library is None:
             # The first file to answer to this name serves the whole process. Asking for it here follows the

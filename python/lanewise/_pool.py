@@ -19,6 +19,7 @@ _forward = Operator(
     (OUT, "out workspace"),
     (c_int64, "workspace_bytes features_stride out_stride"),
     (c_int32, "dtype reserved"),
+    (c_int64, "max_pairs"),
 )
 _backward = Operator(
     "sparse_max_pool_backward",
@@ -27,6 +28,7 @@ _backward = Operator(
     (OUT, "grad_features workspace"),
     (c_int64, "workspace_bytes grad_out_stride features_stride grad_features_stride"),
     (c_int32, "dtype reserved"),
+    (c_int64, "max_pairs"),
 )
 
 

@@ -11,6 +11,7 @@ expect_demo() {
     build_release tools/demo/lanewise-demo
     checksums=$(build/tools/demo/lanewise-demo | grep '^Checksum:')
     output=$(unset LANEWISE_ISA && "${@:2}" 2>&1) || die "${*:2} failed:"$'\n'"$output"
+    output=${output//$'\r'/}
     grep -qE "^ISA: +$1 " <<<"$output" || die "${*:2} did not choose $1:"$'\n'"$output"
     grep -qxF "$checksums" <<<"$output" || die "${*:2} did not print '$checksums':"$'\n'"$output"
 }
@@ -49,6 +50,10 @@ step_aarch64() {
     for cpu in cortex-a72 neoverse-n1; do
         LANEWISE_TEST_ISA=neon test_aarch64 "$aarch64" "$cpu" conv/int8_shapes
     done
+    torch_env
+    build_release all
+    LANEWISE_UNET="${qemu_aarch64[*]} -cpu neoverse-n1 $root/$aarch64/examples/unet" \
+        quietly tests/python/run torch -k 'export_weights and runs_in'
     expect_demo neon emulate cortex-a53 "$aarch64/tools/demo/lanewise-demo"
     head -c 16 /dev/zero >"$aarch64/point.bin"
     [[ $(emulate max "$aarch64/tools/demo/lanewise-demo" "$aarch64/point.bin") == *"Features: bf16_dot"* ]] ||
@@ -75,18 +80,21 @@ step_aarch64-all() {
     done
 }
 
-# The NumPy tests, on the AArch64 wheel in Debian's arm64 Python.
-step_aarch64-wheel() {
+# test_aarch64_wheel WHEEL: the NumPy tests, in Debian's arm64 Python.
+test_aarch64_wheel() {
     local sysroot=$root/build/env/arm64 libraries=$root/build/env/arm64/usr/lib/aarch64-linux-gnu
     need qemu-user
     aarch64_sysroot "$sysroot" python3-numpy python3-pytest libgomp1
+    python3 -m zipfile --extract "$1" "$1.site"
+    env -u LANEWISE_BUILD_DIR -u LANEWISE_ISA qemu-aarch64 -cpu neoverse-n1 -L "$sysroot" \
+        -E "LD_LIBRARY_PATH=$sysroot/lib/aarch64-linux-gnu:$libraries:$libraries/blas:$libraries/lapack" \
+        -E "PYTHONHOME=$sysroot/usr" -E "PYTHONPATH=$1.site" \
+        "$sysroot/usr/bin/python3" -m pytest -q tests/python/{installed.py,test_numpy_operators.py}
+}
+
+step_aarch64-wheel() {
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
     scripts/package-aarch64 "$scratch"
-    quietly build/env/wheel/bin/python -m pip install --no-deps --platform linux_aarch64 --target "$scratch/site" \
-        "$scratch"/lanewise-*-py3-none-linux_aarch64.whl
-    env -u LANEWISE_BUILD_DIR -u LANEWISE_ISA qemu-aarch64 -cpu neoverse-n1 -L "$sysroot" \
-        -E "LD_LIBRARY_PATH=$sysroot/lib/aarch64-linux-gnu:$libraries:$libraries/blas:$libraries/lapack" \
-        -E "PYTHONHOME=$sysroot/usr" -E "PYTHONPATH=$scratch/site" \
-        "$sysroot/usr/bin/python3" -m pytest -q tests/python/{installed.py,test_numpy_operators.py}
+    test_aarch64_wheel "$scratch"/lanewise-*.whl
 }

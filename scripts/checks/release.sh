@@ -52,9 +52,10 @@ runs_onnx_files() {
 }
 
 # The sdist holds the last commit, and the wheel is built from it. The NumPy tests and the stored ONNX files then run on
-# that wheel, outside the checkout, and the command runs without its extra and with it. Last comes a git URL, for which
-# the quickest build will do.
+# that wheel, outside the checkout, and the command runs without its extra and with it. Last come a git URL and an editable
+# install, for which the quickest build will do.
 step_packages() {
+    local source
     need_toolchain git
     venv build/env/packages build
     scratch=$(mktemp -d)
@@ -69,7 +70,10 @@ step_packages() {
     quietly env/bin/python -m pip install "$(echo lanewise-*.whl)[cli]"
     quietly env/bin/lanewise bench --plot bench.png
     [[ -s bench.png ]] || die "lanewise bench drew no chart"
-    quietly env/bin/python -m pip uninstall --yes lanewise
-    quietly env/bin/python -m pip install --config-settings=setup-args={-Disas=generic,-Doptimization=0} "git+file://$root"
-    runs_onnx_files
+    git clone --quiet "$root" clone
+    for source in "git+file://$root" --editable=clone; do
+        quietly env/bin/python -m pip uninstall --yes lanewise
+        quietly env/bin/python -m pip install --config-settings=setup-args={-Disas=generic,-Doptimization=0} "$source"
+        runs_onnx_files
+    done
 }

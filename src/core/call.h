@@ -12,6 +12,7 @@ typedef struct lw_call {
     void *workspace;
     int64_t workspace_bytes;
     int64_t taken_bytes;
+    bool is_query; /* of a size, for an operator that then needs no map */
 } lw_call;
 
 #define LW_TRY(expression)                      \

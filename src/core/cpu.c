@@ -1,8 +1,21 @@
 #include "core/cpu.h"
 
 #if defined(__x86_64__)
-#include <cpu_features/cpuinfo_x86.h>
 #include <cpuid.h>
+#ifdef LW_INSTALLED_CPU_FEATURES
+#include <cpu_features/cpuinfo_x86.h>
+#else
+#include <cpuinfo_x86.h>
+#endif
+#elif defined(__aarch64__) && defined(__APPLE__)
+#include <sys/sysctl.h>
+
+static bool has(const char *name)
+{
+    int value = 0;
+    size_t bytes = sizeof value;
+    return sysctlbyname(name, &value, &bytes, NULL, 0) == 0 && value;
+}
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
@@ -21,6 +34,11 @@ lw_cpu lw_detect_cpu(void)
     if (__get_cpuid_count(7, 0, &eax, &unused, &unused, &unused) && eax &&
         __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) && eax >> 4 & 1)
         cpu.features[LW_ISA_AVX2] = LW_FEATURE_VNNI;
+#elif defined(__aarch64__) && defined(__APPLE__)
+    cpu.runs[LW_ISA_NEON] = true;
+    cpu.features[LW_ISA_NEON] = (has("hw.optional.arm.FEAT_DotProd") ? LW_FEATURE_SDOT : 0) |
+                                (has("hw.optional.arm.FEAT_I8MM") ? LW_FEATURE_I8MM : 0) |
+                                (has("hw.optional.arm.FEAT_BF16") ? LW_FEATURE_BF16_DOT | LW_FEATURE_BF16_MMLA : 0);
 #elif defined(__aarch64__)
     enum { DOT = 1 << 20, I8MM = 1 << 13, BF16 = 1 << 14 }; /* Linux's bits, which older C libraries lack */
     const unsigned long has = getauxval(AT_HWCAP), more = getauxval(AT_HWCAP2);

@@ -11,6 +11,7 @@
  * written while the child has one thread, so it needs no lock. */
 static bool forked;
 
+#ifndef _WIN32
 static void note_fork(void)
 {
     forked = true;
@@ -37,6 +38,7 @@ __attribute__((constructor)) static void watch_for_fork(void)
     forked = forked_already();
     pthread_atfork(NULL, NULL, note_fork);
 }
+#endif
 
 /* The team always has the context's size, which rides in `pool`: libgomp ends the threads that a smaller team leaves
  * out, and would have to start them again for the next. */

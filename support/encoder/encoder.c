@@ -13,7 +13,7 @@
 enum { CACHE_LINE_BYTES = 64, INDEX_COLUMNS = 4 };
 
 typedef struct buffer {
-    void *data;
+    void *block, *data; /* as allocated, and from its first whole cache line */
     int64_t bytes;
 } buffer;
 
@@ -46,9 +46,9 @@ static lw_status reserve(buffer *room, int64_t bytes)
 {
     if (room->data && bytes <= room->bytes)
         return LW_OK;
-    free(room->data);
-    room->bytes = (bytes / CACHE_LINE_BYTES + 1) * CACHE_LINE_BYTES;
-    room->data = aligned_alloc(CACHE_LINE_BYTES, room->bytes);
+    free(room->block);
+    char *block = malloc(bytes + CACHE_LINE_BYTES);
+    *room = (buffer){block, block ? block + -(uintptr_t)block % CACHE_LINE_BYTES : NULL, bytes};
     return room->data ? LW_OK : LW_ERROR_MEMORY;
 }
 
@@ -127,12 +127,12 @@ void encoder_destroy(encoder *net)
     if (!net)
         return;
     for (int i = 0; i < ENCODER_MAX_LAYERS; i++) {
-        free(net->layers[i].weight.data);
-        free(net->layers[i].scale.data);
-        free(net->layers[i].bias.data);
+        free(net->layers[i].weight.block);
+        free(net->layers[i].scale.block);
+        free(net->layers[i].bias.block);
     }
     for (int i = 0; i < NUM_BUFFERS; i++)
-        free(net->buffers[i].data);
+        free(net->buffers[i].block);
     free(net);
 }
 

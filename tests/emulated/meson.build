@@ -12,7 +12,7 @@ foreach isa, libs : kernel_libs
       f'emulated-@isa@-@elem@', kernels_by_elem[elem][0],
       c_args: ['-w', '-Wno-psabi', f'-DLW_ISA=@isa@', f'-DLW_ELEM=@elem@'] + kernels_by_elem[elem][1],
       include_directories: [src_include, isa_includes[isa]],
-      dependencies: reference_dep.partial_dependency(includes: true),
+      dependencies: [reference_dep.partial_dependency(includes: true), simde_dep],
       override_options: ['optimization=1'],
       build_by_default: false,
     )

@@ -23,7 +23,7 @@ static void check_pool(lw_isa isa, test_pool pool, pool_use use, bool first)
 {
     lw_context *context = pool_context(isa, &pool);
     current.context = context;
-    give_workspace();
+    assert_sized_without_map(give_workspace());
     call_and_judge(current.args, first ? FIRST_RESULT : OTHER_THREADS);
     if (use != MAY_USE_POOL && (pool.calls > 0) != (use == MUST_USE_POOL && pool.threads > 1))
         finding("the pool was called %lld times", (long long)pool.calls);

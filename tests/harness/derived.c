@@ -1,7 +1,7 @@
 /* The tests that follow from a description. Each runs on one of its lists of shapes. */
 #include "internal.h"
 
-static lw_dtype last_dtype(const test_operator *op)
+lw_dtype last_dtype(const test_operator *op)
 {
     for (const field *f = op->fields; f->name; f++)
         if (f->kind == FIELD_DTYPE)
@@ -84,6 +84,7 @@ const derived_test derived_tests[DERIVED_TESTS] = {
     {"threads", offsetof(shape_lists, large), .run = threads},
     {"crowded_threads", offsetof(shape_lists, large), .run = crowded_threads, .first_shape_only = true},
     {"refusals", offsetof(shape_lists, small), .run = every_refusal},
+    {"sizes_never_fall", offsetof(shape_lists, small), .run = sizes_never_fall},
 };
 
 const shape *shapes_for(const derived_test *test, const test_operator *op)

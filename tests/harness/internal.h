@@ -112,12 +112,17 @@ typedef struct derived_test {
     bool first_shape_only;
 } derived_test;
 
-enum { DERIVED_TESTS = 6 };
+enum { DERIVED_TESTS = 7 };
 
 extern const derived_test derived_tests[DERIVED_TESTS];
 const shape *shapes_for(const derived_test *test, const test_operator *op);
 void run_derived(const derived_test *test, const test_operator *op);
 void every_refusal(const test_operator *op, shape sizes);
+lw_dtype last_dtype(const test_operator *op);
+
+/* sizes.c */
+void sizes_never_fall(const test_operator *op, shape sizes);
+void assert_sized_without_map(int64_t bytes); /* as the call needs with its map, if it has one */
 
 /* selection.c */
 extern int skipped_tests;

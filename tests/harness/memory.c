@@ -10,7 +10,7 @@ enum {
     MARGIN_BYTES = 256,    /* one repeat, watched on each side of a buffer */
     MARGIN_FILL = 0xc3,
     LINE_BYTES = 64,
-    MAX_BLOCKS = 256,
+    MAX_BLOCKS = 512,
 };
 
 typedef enum block_use { UNUSED, WATCHED, SCRATCH_SPACE } block_use;

@@ -13,7 +13,7 @@ void assert_explained(lw_status status)
 {
     const size_t length = strlen(current.op->name);
     const char *message = lw_last_error();
-    if (status < LW_ERROR_ARGUMENT || status > LW_ERROR_WORKSPACE || strncmp(message, current.op->name, length) != 0 ||
+    if (status < LW_ERROR_ARGUMENT || status > LW_ERROR_CAPACITY || strncmp(message, current.op->name, length) != 0 ||
         strncmp(message + length, ": ", 2) != 0 || !message[length + 2])
         finding("refused with status %d and the message \"%s\"", status, message);
 }

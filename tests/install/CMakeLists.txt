@@ -1,10 +1,18 @@
 cmake_minimum_required(VERSION 3.16)
 project(app C CXX)
 
-find_package(lanewise 0.1 REQUIRED)
+if(SOURCE)
+  include(FetchContent)
+  FetchContent_Declare(lanewise SOURCE_DIR "${SOURCE}")
+  FetchContent_MakeAvailable(lanewise)
+else()
+  find_package(lanewise 0.1 REQUIRED)
+endif()
 
-add_executable(readme readme.c)
-target_link_libraries(readme PRIVATE lanewise::lanewise)
+foreach(library lanewise static)
+  add_executable(readme-${library} readme.c)
+  target_link_libraries(readme-${library} PRIVATE lanewise::${library})
+endforeach()
 
 foreach(language c cpp)
   add_executable(app-${language} app.${language})

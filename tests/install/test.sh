@@ -8,7 +8,7 @@ trap 'rm -rf "$scratch"' EXIT
 meson install -C "$1" --destdir "$scratch/root"
 cd "$scratch"
 
-cp "$here"/{app.c,CMakeLists.txt} .
+cp "$here"/{app.c,CMakeLists.txt,meson.build} .
 cp app.c app.cpp
 awk '/^```/ {inside = $0 == "```c"; next} inside' "$here/../../README.md" >readme.c
 declare -A outputs=([app]='10 20 20 40' [readme]=$(grep -oP '/\* \K.*(?= \*/)' <(grep printf readme.c | tail -n 1)))
@@ -36,10 +36,33 @@ through_pkg_config cc c11 readme.c lanewise
 through_pkg_config cc c11 app.c lanewise-openmp
 through_pkg_config c++ c++11 app.cpp lanewise-openmp
 
-cmake -S . -B cmake -Dlanewise_DIR="$libdir/cmake/lanewise"
-cmake --build cmake
-expect readme.c cmake/readme
-expect app.c cmake/app-c
-expect app.cpp cmake/app-cpp
+# is_static PROGRAM
+is_static() {
+    ! objdump -p "$1" | grep 'NEEDED.*lanewise' || { echo "$1 was to be linked statically" && exit 1; }
+}
+
+# through_cmake DIRECTORY CMAKE_OPTION...
+through_cmake() {
+    cmake -S . -B "$@"
+    cmake --build "$1"
+    expect readme.c "$1/readme-lanewise"
+    expect readme.c "$1/readme-static"
+    is_static "$1/readme-static"
+    expect app.c "$1/app-c"
+    expect app.cpp "$1/app-cpp"
+}
+
+through_cmake found -Dlanewise_DIR="$libdir/cmake/lanewise"
+
+# From source, for which the quickest build will do.
+unset PKG_CONFIG_SYSROOT_DIR PKG_CONFIG_LIBDIR
+through_cmake fetched -GNinja -DSOURCE="$here/../.." "-DLANEWISE_MESON_OPTIONS=-Disas=generic;-Doptimization=0"
+
+mkdir subprojects
+ln -s "$here/../.." subprojects/lanewise
+meson setup parent -Ddefault_library=static -Dlanewise:isas=generic -Doptimization=0
+meson compile -C parent
+expect app.c parent/app
+is_static parent/app
 
 "$(find root -name lanewise-demo)" | grep 'Every result matches'

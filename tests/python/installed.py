@@ -1,15 +1,20 @@
 """What an installed package must hold. scripts/check runs this on a wheel."""
 
 import platform
+import re
 from importlib import metadata
 from pathlib import Path
+
+import pytest
 
 import lanewise as lw
 
 
 def test_files():
     files = [str(path) for path in metadata.files("lanewise")]
-    libraries = sorted(Path(name).name.split(".")[0] for name in files if ".so" in name)
+    libraries = sorted(
+        match[1] for name in files if (match := re.search(r"(lib[a-z-]+)(-0|\.0)?\.(so|dll|dylib)", name))
+    )
     assert libraries == ["liblanewise", "liblanewise-onnxruntime", "liblanewise-openmp"]
     assert "lanewise/py.typed" in files
     assert not [name for name in files if name.endswith((".h", ".a", ".pc"))]
@@ -26,6 +31,7 @@ def test_the_pool_loads():
     assert lw._library.lib.lw_context_threads(lw._runtime.context()) == 2
 
 
+@pytest.mark.skipif(platform.system() != "Linux", reason="only Linux lists the CPU's flags")
 def test_the_best_isa_runs():
     flags = set(Path("/proc/cpuinfo").read_text().split())
     best = "neon" if platform.machine() == "aarch64" else "generic"

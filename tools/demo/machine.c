@@ -20,15 +20,17 @@ static const char *cpu_name(void)
     return format_text("%s", name + strspn(name, " "));
 }
 #else
-#include <sys/auxv.h>
 #include <sys/utsname.h>
+#ifdef __linux__
+#include <sys/auxv.h>
+#endif
 
 static const char *cpu_name(void)
 {
     struct utsname system;
     if (uname(&system) != 0)
         return "unknown";
-#ifdef __aarch64__
+#if defined(__aarch64__) && defined(__linux__)
     /* ARM cores have no name string, but these two numbers identify one. */
     if (getauxval(AT_HWCAP) & HWCAP_CPUID) {
         unsigned long id = 0;

@@ -64,6 +64,7 @@ static bool run_stages(const scene *input, lw_context *const *contexts)
 
 int main(int argc, char **argv)
 {
+    program_name = "lanewise-demo";
     const options chosen = parse_options(argc, argv);
     const scene input = load_scene(&chosen);
 

@@ -7,7 +7,8 @@ demo = executable(
   'stages.c',
   'table.c',
   dependencies: [jobs_dep, reference_dep],
+  link_args: exact_link_args,
   install: true,
   # The first entry follows an install tree that has been moved.
-  install_rpath: ':'.join('$ORIGIN/..' / get_option('libdir'), get_option('prefix') / get_option('libdir')),
+  install_rpath: ':'.join(origin / '..' / get_option('libdir'), get_option('prefix') / get_option('libdir')),
 )

@@ -19,8 +19,7 @@ def library_path() -> str:
     path = _library.find("lanewise-onnxruntime")
     if path is None:
         raise FileNotFoundError(
-            "library_path: liblanewise-onnxruntime.so is missing. It is built on any 64-bit target, unless Meson's "
-            "option `onnxruntime` is disabled"
+            "library_path: liblanewise-onnxruntime is missing. It is built unless Meson's option `onnxruntime` is off"
         )
     return str(path)
 

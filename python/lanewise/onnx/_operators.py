@@ -1,5 +1,6 @@
 """The operators of domain ai.lanewise, and how each of `torch.ops.lanewise` becomes one."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -288,6 +289,14 @@ def palette_conv(
     epilogue = scale, bias, residual, relu, residual_scale, int8_out
     window = {"stride": stride, "padding": padding, "dilation": dilation, "winograd": int(winograd)}
     return _frozen("PaletteConv", (features, weight, pixels, out_pixels, firsts), epilogue, **window)
+
+
+def _at_most(size: Any, bound: Any) -> Any:
+    """A trace bounds a sum of unknown sizes by the sum of their bounds, which may not fit in int64."""
+    return opset18.LessOrEqual(size, min(bound, 2**63 - 1) if isinstance(bound, int) else bound)
+
+
+TRANSLATIONS[operator.le] = _at_most
 
 
 @_translates

@@ -17,6 +17,7 @@ from ._points import ball_query, farthest_points, knn
 from ._scatter import DynamicScatter, dynamic_scatter, group_points, reduce_groups
 from ._softmax import graph_softmax, softmax
 from ._voxelize import Voxelization, dynamic_voxelize, voxelize
+from ._weights import export_weights
 
 __all__ = [
     "DynamicScatter",
@@ -28,6 +29,7 @@ __all__ = [
     "deformable_attention",
     "dynamic_scatter",
     "dynamic_voxelize",
+    "export_weights",
     "farthest_points",
     "gather_sum",
     "ger",

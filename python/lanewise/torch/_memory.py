@@ -21,8 +21,10 @@ _INTERFACES = {kind: {"version": 3, "typestr": dtype.str, "descr": dtype.descr} 
 
 # Huge pages halve the time that a new result takes to write. NumPy asks for them from this size, and PyTorch never.
 _HUGE_BYTES = 4 << 20
-_madvise = ctypes.CDLL(None).madvise
-_madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+_MADV_HUGEPAGE = getattr(mmap, "MADV_HUGEPAGE", 0)  # Linux's
+if _MADV_HUGEPAGE:
+    _madvise = ctypes.CDLL(None).madvise
+    _madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
 class _Loan:
@@ -56,8 +58,8 @@ def allocate(shape: Shape, dtype: DType) -> Array:
     except (RuntimeError, TypeError):  # The second is for a size past int64.
         raise MemoryError from None
     address = tensor.data_ptr()
-    if tensor.nbytes >= _HUGE_BYTES:
-        _madvise(address - address % mmap.PAGESIZE, tensor.nbytes, mmap.MADV_HUGEPAGE)
+    if _MADV_HUGEPAGE and tensor.nbytes >= _HUGE_BYTES:
+        _madvise(address - address % mmap.PAGESIZE, tensor.nbytes, _MADV_HUGEPAGE)
     return np.asarray(_Loan(tensor, address))
 
 

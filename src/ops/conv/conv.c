@@ -72,7 +72,7 @@ static lw_status check_int8(const lw_call *call, const conv_plan *plan)
 
 lw_status lw_sparse_conv_workspace_size(const lw_context *context, const lw_sparse_conv_args *args, int64_t *bytes)
 {
-    lw_call call = {.op = "sparse_conv", .context = context};
+    lw_call call = {.op = "sparse_conv", .context = context, .is_query = true};
     conv_plan plan;
     LW_TRY(plan_conv(&call, args, &plan));
     return lw_workspace_size(&call, bytes);

@@ -37,7 +37,7 @@ static void plan_feature_gradient(lw_call *call, backward_plan *plan)
     const lw_sparse_conv_backward_args *args = &plan->args;
     const lw_weight_shape shape = lw_layer_weights(&plan->layer, true);
     const lw_multiplier *multiplier = lw_weight_multiplier(call, shape);
-    plan->packed = lw_take(call, lw_packed_words(call, shape), sizeof(float));
+    plan->packed = lw_take_packed(call, shape);
     plan->product = (lw_product){
         .map = &plan->layer.map,
         .reversed = !args->inverse,
@@ -191,7 +191,7 @@ static void run_bias_gradient(const lw_call *call, const backward_plan *plan)
 lw_status lw_sparse_conv_backward_workspace_size(const lw_context *context, const lw_sparse_conv_backward_args *args,
                                                  int64_t *bytes)
 {
-    lw_call call = {.op = "sparse_conv_backward", .context = context};
+    lw_call call = {.op = "sparse_conv_backward", .context = context, .is_query = true};
     backward_plan plan;
     LW_TRY(plan_backward(&call, args, &plan));
     return lw_workspace_size(&call, bytes);

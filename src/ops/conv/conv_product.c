@@ -4,7 +4,7 @@
 
 enum {
     TILE_BYTES = 256 << 10, /* half of a small second-level cache */
-    MAX_TILE_ROWS = 768,
+    MAX_TILE_GRANULES = 12,
     TILES_PER_TASK = 6, /* so that none is left waiting long for the last */
 };
 
@@ -25,12 +25,13 @@ void lw_plan_product(lw_call *call, lw_product *product)
     product->sums_stride = columns;
     product->slots = lw_slots(call, granules, cost);
 
-    /* Each slot has room for one thread's tile, so that a workspace for more threads also serves fewer. */
-    const int64_t rows = lw_min(TILE_BYTES / lw_max(columns * 4, 1), MAX_TILE_ROWS);
-    const int64_t most = lw_max(1, lw_min(rows / LW_GRANULE_ROWS, granules));
+    /* The room is settled first, so that it never falls as a size or the number of threads grows. */
+    const int64_t granule_bytes = LW_GRANULE_ROWS * columns * 4;
+    const int64_t room = lw_max(granule_bytes, lw_min(TILE_BYTES, lw_min(granules, MAX_TILE_GRANULES) * granule_bytes));
+    const int64_t most = room / lw_max(granule_bytes, 1);
     const int64_t share = product->slots > 1 ? outputs / (product->slots * TILES_PER_TASK * LW_GRANULE_ROWS) : most;
     product->tile_rows = lw_max(1, lw_min(share, most)) * LW_GRANULE_ROWS;
-    product->sums = lw_take_scratch(call, product->slots, (1 + most * LW_GRANULE_ROWS) * columns * 4);
+    product->sums = lw_take_scratch(call, product->slots, columns * 4 + room);
 
     product->reversed_pairs = NULL;
     if (product->reversed && !is_symmetric(product->map)) {

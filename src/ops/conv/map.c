@@ -69,6 +69,16 @@ lw_status lw_map_open(const lw_call *call, const void *buffer, int64_t bytes, lw
     return LW_OK;
 }
 
+lw_status lw_assume_pairs(const lw_call *call, int64_t max_pairs, lw_map *map)
+{
+    if (max_pairs < 1)
+        return lw_fail(call, LW_ERROR_ARGUMENT, "map is NULL, so max_pairs must be at least 1, but is %" PRId64,
+                       max_pairs);
+    const int64_t pairs = lw_min(max_pairs, LW_MAX_ROWS);
+    map->info = (lw_conv_map_info){.num_outputs = pairs, .num_pairs = pairs};
+    return LW_OK;
+}
+
 lw_status lw_map_check_rows(const lw_call *call, const lw_map *map, int64_t num_inputs, int64_t num_outputs,
                             bool inverse)
 {
@@ -82,6 +92,14 @@ lw_status lw_map_check_rows(const lw_call *call, const lw_map *map, int64_t num_
         return lw_fail(call, LW_ERROR_ARGUMENT, "num_outputs is %" PRId64 ", but the map has %" PRId64, num_outputs,
                        outputs);
     return LW_OK;
+}
+
+lw_status lw_check_weight_kernel(const lw_call *call, const int64_t kernel_size[LW_MAX_DIMS], int64_t *taps)
+{
+    int ndim = LW_MAX_DIMS;
+    while (ndim > 1 && !kernel_size[ndim - 1])
+        ndim--;
+    return lw_check_kernel_size(call, kernel_size, ndim, taps);
 }
 
 lw_status lw_check_kernel_size(const lw_call *call, const int64_t *kernel_size, int64_t ndim, int64_t *taps)

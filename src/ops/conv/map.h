@@ -40,12 +40,18 @@ void lw_map_seal(const lw_call *call, const lw_map *map, void *buffer);
 /* Checks a caller's map and finds its parts. */
 lw_status lw_map_open(const lw_call *call, const void *buffer, int64_t bytes, lw_map *map);
 
+/* For a size query with no map: one of that many pairs, each with an output of its own. */
+lw_status lw_assume_pairs(const lw_call *call, int64_t max_pairs, lw_map *map);
+
 /* Checks the row counts of a layer's arrays against the map. */
 lw_status lw_map_check_rows(const lw_call *call, const lw_map *map, int64_t num_inputs, int64_t num_outputs,
                             bool inverse);
 
 /* Checks a kernel's sizes, and gives its volume. */
 lw_status lw_check_kernel_size(const lw_call *call, const int64_t *kernel_size, int64_t ndim, int64_t *taps);
+
+/* The same for a weight's, which has 0 past its last axis. */
+lw_status lw_check_weight_kernel(const lw_call *call, const int64_t kernel_size[LW_MAX_DIMS], int64_t *taps);
 
 LW_INLINE lw_array lw_map_array(const lw_map *map, const void *buffer)
 {

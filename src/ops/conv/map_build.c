@@ -11,6 +11,7 @@ static lw_status check_geometry(const lw_call *call, lw_conv_map_args *args, int
     LW_TRY(LW_CHECK_COUNT(call, args, num_inputs, LW_MAX_ROWS));
     LW_TRY(lw_check_range(call, "ndim", args->ndim, 1, LW_MAX_DIMS));
     LW_TRY(LW_CHECK_COUNT(call, args, batch_size, LW_MAX_ROWS));
+    LW_TRY(LW_CHECK_COUNT(call, args, max_outputs, LW_MAX_ROWS));
     LW_TRY(lw_check_choice(call, "kind", args->kind, LW_CONV_TRANSPOSED,
                            "LW_CONV_SUBMANIFOLD, LW_CONV_REGULAR or LW_CONV_TRANSPOSED"));
     LW_TRY(lw_check_index_type(call, args->index_type));
@@ -74,6 +75,15 @@ void lw_plan_map_tiles(lw_call *call, lw_map_plan *plan, int64_t tile_rows)
     plan->tile_starts = lw_take(call, plan->tiles * (plan->map.info.taps + 1), sizeof(int32_t));
 }
 
+lw_status lw_check_outputs(const lw_call *call, const lw_map_plan *plan)
+{
+    const int64_t outputs = plan->map.info.num_outputs, cap = plan->args.max_outputs;
+    if (cap && outputs > cap)
+        return lw_fail(call, LW_ERROR_CAPACITY, "the map has %" PRId64 " outputs, but max_outputs is %" PRId64, outputs,
+                       cap);
+    return LW_OK;
+}
+
 static lw_status plan_map(lw_call *call, const lw_conv_map_args *user, lw_map_plan *plan)
 {
     lw_conv_map_args *args = &plan->args;
@@ -100,6 +110,10 @@ static lw_status plan_map(lw_call *call, const lw_conv_map_args *user, lw_map_pl
 
     info->num_pairs = plan->max_pairs;
     info->num_outputs = submanifold ? args->num_inputs : lw_min(plan->max_pairs, args->batch_size ? sites : INT64_MAX);
+    if (submanifold)
+        LW_TRY(lw_check_outputs(call, plan));
+    else if (args->max_outputs)
+        info->num_outputs = lw_min(info->num_outputs, args->max_outputs);
     lw_map_lay_out(&plan->map, args->map);
     plan->sites = (lw_sites){{args->indices, args->index_type},
                              args->num_inputs,
@@ -171,7 +185,7 @@ lw_status lw_conv_map(const lw_context *context, const lw_conv_map_args *user)
     if (args->kind == LW_CONV_SUBMANIFOLD)
         lw_build_submanifold_map(&call, &plan);
     else
-        lw_build_strided_map(&call, &plan);
+        LW_TRY(lw_build_strided_map(&call, &plan));
     lw_map_seal(&call, &plan.map, args->map);
     return LW_OK;
 }

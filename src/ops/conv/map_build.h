@@ -15,6 +15,7 @@ typedef struct lw_merge {
     int32_t *sifted; /* [max_pairs] the inputs' ranks, by tile and then by tap */
 
     /* By tap, as in the map. */
+    int32_t *tap_starts;
     int32_t *inputs;
     int64_t *keys;  /* of the outputs */
     int32_t *ranks; /* of the outputs, from the first of their range; they take the place of `sifted` */
@@ -49,6 +50,9 @@ void lw_plan_strided_map(lw_call *call, lw_map_plan *plan);
 
 /* Each fills the map's body, its counts of outputs and pairs, and its size. */
 void lw_build_submanifold_map(const lw_call *call, lw_map_plan *plan);
-void lw_build_strided_map(const lw_call *call, lw_map_plan *plan);
+lw_status lw_build_strided_map(const lw_call *call, lw_map_plan *plan);
+
+/* Holds the count of outputs to the caller's cap. */
+lw_status lw_check_outputs(const lw_call *call, const lw_map_plan *plan);
 
 #endif

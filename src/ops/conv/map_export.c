@@ -13,7 +13,8 @@ static lw_status plan_export(lw_call *call, const lw_conv_map_export_args *user,
     LW_TRY(lw_read_args(call, user, args, sizeof *args));
     LW_TRY(lw_check_index_type(call, args->index_type));
     LW_TRY(lw_check_reserved(call, args->reserved));
-    LW_TRY(lw_map_open(call, args->map, args->map_bytes, &plan->map));
+    LW_TRY(!args->map && call->is_query ? lw_assume_pairs(call, args->max_pairs, &plan->map)
+                                        : lw_map_open(call, args->map, args->map_bytes, &plan->map));
     if (args->index_type == LW_INDEX_INT32 && info->num_outputs * info->taps > INT32_MAX)
         return lw_fail(call, LW_ERROR_LIMIT, "index_type is int32, but valid_indices runs to %" PRId64,
                        info->num_outputs * info->taps);
@@ -35,7 +36,7 @@ static void set_index(void *list, lw_index_type type, int64_t i, int64_t value)
 lw_status lw_conv_map_export_workspace_size(const lw_context *context, const lw_conv_map_export_args *args,
                                             int64_t *bytes)
 {
-    lw_call call = {.op = "conv_map_export", .context = context};
+    lw_call call = {.op = "conv_map_export", .context = context, .is_query = true};
     export_plan plan;
     LW_TRY(plan_export(&call, args, &plan));
     return lw_workspace_size(&call, bytes);

@@ -23,6 +23,7 @@ void lw_plan_strided_map(lw_call *call, lw_map_plan *plan)
     lw_plan_map_tiles(call, plan, TILE_ROWS);
     merge->num_ranges = plan->slots > 1 ? plan->slots * RANGES_PER_TASK : 1;
     merge->sifted = merge->ranks = lw_take(call, plan->max_pairs, sizeof(int32_t));
+    merge->tap_starts = lw_take(call, taps + 1, sizeof(int32_t));
     merge->inputs = lw_take(call, plan->max_pairs, sizeof(int32_t));
     merge->keys = lw_take(call, plan->max_pairs, sizeof(int64_t));
     merge->out_keys = lw_take(call, plan->max_pairs, sizeof(int64_t));
@@ -141,7 +142,8 @@ static void list_tap(const void *shared, int64_t tap, int32_t slot)
         step *= (uint64_t)plan.map.info.out_shape[axis];
     }
     const int32_t *starts = plan.tile_starts + tap;
-    for (int64_t tile = 0, p = plan.map.tap_starts[tap]; tile < plan.tiles; tile++, starts += plan.map.info.taps + 1) {
+    for (int64_t tile = 0, p = plan.merge.tap_starts[tap]; tile < plan.tiles;
+         tile++, starts += plan.map.info.taps + 1) {
         for (int64_t i = starts[0], end = starts[1]; i < end; i++, p++) {
             const int32_t rank = plan.merge.sifted[i];
             plan.merge.keys[p] = (int64_t)((uint64_t)plan.inputs.keys[rank] - place);
@@ -162,7 +164,7 @@ LW_NOINLINE int64_t mark_keys(const lw_map_plan *plan, window *w, lw_run *runs, 
         const int64_t left = mark_keys(plan, w, runs, 2 * node);
         return w->heads[node] = lw_min(left, mark_keys(plan, w, runs, 2 * node + 1));
     }
-    const int32_t begin = runs[node - taps].end, last = plan->map.tap_starts[node - taps + 1];
+    const int32_t begin = runs[node - taps].end, last = plan->merge.tap_starts[node - taps + 1];
     int32_t p = begin;
     for (; p < last && keys[p] < end_key; p++) {
         const uint64_t key = (uint64_t)(keys[p] - first_key);
@@ -208,7 +210,7 @@ static int64_t *range_out_keys(const lw_map_plan *plan, const lw_run *runs)
 {
     int64_t *out_keys = plan->merge.out_keys;
     for (int64_t tap = 0; tap < plan->map.info.taps; tap++)
-        out_keys += runs[tap].begin - plan->map.tap_starts[tap];
+        out_keys += runs[tap].begin - plan->merge.tap_starts[tap];
     return out_keys;
 }
 
@@ -220,7 +222,7 @@ static void merge_range(const void *shared, int64_t range, int32_t slot)
     lw_run *runs = lw_scratch_of(merge.runs, (int32_t)range);
     window *w = memset(lw_scratch_of(merge.scratch, slot), 0, offsetof(window, ranks));
     for (int64_t tap = 0; tap < taps; tap++) {
-        const int32_t begin = plan->map.tap_starts[tap], end = plan->map.tap_starts[tap + 1];
+        const int32_t begin = plan->merge.tap_starts[tap], end = plan->merge.tap_starts[tap + 1];
         const int64_t p =
             begin + lw_lower_bound((lw_indices){merge.keys + begin, LW_INDEX_INT64}, end - begin, first_key);
         runs[tap] = (lw_run){(int32_t)p, (int32_t)p};
@@ -257,20 +259,20 @@ static void write_range(const void *shared, int64_t range, int32_t slot)
             plan.map.pairs[p] = (lw_pair){plan.merge.inputs[p], first + plan.merge.ranks[p]};
 }
 
-void lw_build_strided_map(const lw_call *call, lw_map_plan *plan)
+lw_status lw_build_strided_map(const lw_call *call, lw_map_plan *plan)
 {
     lw_map *map = &plan->map;
     lw_merge *merge = &plan->merge;
     const int64_t taps = map->info.taps;
     lw_run_tiles(call, plan->slots, plan->tiles, sift_tile, plan);
 
-    int32_t pairs = map->tap_starts[0] = 0;
+    int32_t pairs = merge->tap_starts[0] = 0;
     merge->longest = (lw_run){0, 0};
-    for (int64_t tap = 0; tap < taps; map->tap_starts[++tap] = pairs) {
+    for (int64_t tap = 0; tap < taps; merge->tap_starts[++tap] = pairs) {
         for (int64_t i = tap; i < plan->tiles * (taps + 1); i += taps + 1)
             pairs += plan->tile_starts[i + 1] - plan->tile_starts[i];
-        if (pairs - map->tap_starts[tap] > merge->longest.end - merge->longest.begin)
-            merge->longest = (lw_run){map->tap_starts[tap], pairs};
+        if (pairs - merge->tap_starts[tap] > merge->longest.end - merge->longest.begin)
+            merge->longest = (lw_run){merge->tap_starts[tap], pairs};
     }
     lw_run_tiles(call, plan->slots, taps, list_tap, plan);
 
@@ -278,6 +280,10 @@ void lw_build_strided_map(const lw_call *call, lw_map_plan *plan)
     lw_run_tiles(call, plan->slots, ranges, merge_range, plan);
     map->info.num_outputs = merge->range_starts[ranges] = lw_sizes_to_starts(merge->range_starts, ranges);
     map->info.num_pairs = pairs;
+    LW_TRY(lw_check_outputs(call, plan));
+
     lw_map_lay_out(map, plan->args.map);
+    memcpy(map->tap_starts, merge->tap_starts, (size_t)(taps + 1) * sizeof *map->tap_starts);
     lw_run_tiles(call, plan->slots, ranges, write_range, plan);
+    return LW_OK;
 }

@@ -92,7 +92,7 @@ lw_status lw_plan_weights(lw_call *call, lw_weights *w, const int64_t kernel_siz
         w->taps = (const float *)((const packed_header *)w->packed + 1);
         w->array = (lw_array){"packed_weight", w->packed, 1, packed_bytes(call, w->shape), 0, 1, LW_IN};
     } else {
-        w->taps = lw_take(call, lw_packed_words(call, w->shape), sizeof(float));
+        w->taps = lw_take_packed(call, w->shape);
         w->array = lw_weight_array(w->plain ? "weight" : "weight (or packed_weight)", w->plain, w->shape, LW_IN);
     }
     return LW_OK;
@@ -123,11 +123,8 @@ static lw_status plan_packing(const lw_call *call, const lw_pack_weight_args *us
                               .layout = (uint8_t)lw_weight_multiplier(call, *shape)->layout,
                               .winograd = args->winograd};
 
-    int ndim = LW_MAX_DIMS;
-    while (ndim > 1 && !args->kernel_size[ndim - 1])
-        ndim--;
-    LW_TRY(lw_check_kernel_size(call, args->kernel_size, ndim, &shape->taps));
-    for (int axis = 0; axis < ndim; axis++)
+    LW_TRY(lw_check_weight_kernel(call, args->kernel_size, &shape->taps));
+    for (int axis = 0; axis < LW_MAX_DIMS; axis++)
         header->kernel_size[axis] = (int32_t)args->kernel_size[axis];
     LW_TRY(check_shape(call, *shape, args->kernel_size));
     header->bytes = packed_bytes(call, *shape);

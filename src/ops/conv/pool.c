@@ -15,8 +15,14 @@ static lw_status plan_windows(lw_call *call, lw_sparse_max_pool_args *forward, p
     LW_TRY(LW_CHECK_COUNT(call, forward, channels, LW_MAX_CHANNELS));
     LW_TRY(lw_check_float_dtype(call, forward->dtype));
     LW_TRY(lw_check_reserved(call, forward->reserved));
-    LW_TRY(lw_map_open(call, forward->map, forward->map_bytes, &plan->map));
-    LW_TRY(lw_map_check_rows(call, &plan->map, forward->num_inputs, forward->num_outputs, false));
+    if (!forward->map && call->is_query) {
+        LW_TRY(LW_CHECK_COUNT(call, forward, num_inputs, LW_MAX_ROWS));
+        LW_TRY(LW_CHECK_COUNT(call, forward, num_outputs, LW_MAX_ROWS));
+        LW_TRY(lw_assume_pairs(call, forward->max_pairs, &plan->map));
+    } else {
+        LW_TRY(lw_map_open(call, forward->map, forward->map_bytes, &plan->map));
+        LW_TRY(lw_map_check_rows(call, &plan->map, forward->num_inputs, forward->num_outputs, false));
+    }
     lw_default_stride(&forward->features_stride, forward->channels);
     lw_default_stride(&forward->out_stride, forward->channels);
     lw_set_workspace(call, forward->workspace, forward->workspace_bytes);
@@ -40,7 +46,7 @@ static void pool_windows(const lw_call *call, pool_plan *plan, lw_dtype dtype)
 lw_status lw_sparse_max_pool_workspace_size(const lw_context *context, const lw_sparse_max_pool_args *user,
                                             int64_t *bytes)
 {
-    lw_call call = {.op = "sparse_max_pool", .context = context};
+    lw_call call = {.op = "sparse_max_pool", .context = context, .is_query = true};
     lw_sparse_max_pool_args args;
     pool_plan plan;
     LW_TRY(lw_read_args(&call, user, &args, sizeof args));
@@ -89,7 +95,8 @@ static lw_status plan_backward(lw_call *call, const lw_sparse_max_pool_backward_
                                        .workspace_bytes = args->workspace_bytes,
                                        .features_stride = args->features_stride,
                                        .dtype = args->dtype,
-                                       .reserved = args->reserved};
+                                       .reserved = args->reserved,
+                                       .max_pairs = args->max_pairs};
     LW_TRY(plan_windows(call, &forward, &plan->pool));
     lw_default_stride(&args->grad_out_stride, args->channels);
     lw_default_stride(&args->grad_features_stride, args->channels);
@@ -124,7 +131,7 @@ static lw_groups group_by_input(const backward_plan *plan)
 lw_status lw_sparse_max_pool_backward_workspace_size(const lw_context *context,
                                                      const lw_sparse_max_pool_backward_args *args, int64_t *bytes)
 {
-    lw_call call = {.op = "sparse_max_pool_backward", .context = context};
+    lw_call call = {.op = "sparse_max_pool_backward", .context = context, .is_query = true};
     backward_plan plan;
     LW_TRY(plan_backward(&call, args, &plan));
     return lw_workspace_size(&call, bytes);

@@ -10,8 +10,10 @@ lw_rows lw_plan_float_rows(lw_call *call, lw_rows rows)
 
 lw_rows lw_plan_staged_rows(lw_call *call, const lw_multiplier *multiplier, lw_rows rows)
 {
-    if (!multiplier->stage)
+    if (!multiplier->stage) {
+        lw_plan_float_rows(call, rows); /* unused, as in lw_take_packed() */
         return rows;
+    }
     const int64_t stride = lw_round_up(rows.channels, multiplier->depth_multiple);
     return (lw_rows){lw_take(call, rows.count * stride, lw_dtype_bytes(multiplier->part)), rows.count, rows.channels,
                      stride, multiplier->part};

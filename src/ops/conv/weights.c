@@ -28,6 +28,14 @@ int64_t lw_packed_words(const lw_call *call, lw_weight_shape shape)
     return (shape.taps + (shape.winograd ? LW_WINOGRAD_POINTS : 0)) * plan_taps(call, shape, NULL, NULL).tap_words;
 }
 
+/* With one channel fewer, bf16 may have to be widened. Taking that room always keeps the size from falling. */
+float *lw_take_packed(lw_call *call, lw_weight_shape shape)
+{
+    lw_weight_shape wide = shape;
+    wide.dtype = shape.dtype == LW_BFLOAT16 ? LW_FLOAT32 : shape.dtype;
+    return lw_take(call, lw_max(lw_packed_words(call, shape), lw_packed_words(call, wide)), sizeof(float));
+}
+
 static void pack_range(const void *shared, int64_t first, int64_t count)
 {
     const packing *job = shared;

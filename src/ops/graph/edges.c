@@ -29,14 +29,14 @@ lw_status lw_plan_edges(lw_call *call, lw_edge_plan *plan)
     if (plan->ptr)
         return LW_OK;
 
-    /* The tables never have more rows than there are edges. Larger ids are replaced by their ranks. */
-    const bool ids_fit = plan->num_nodes && plan->num_nodes <= edges;
-    plan->table_rows = ids_fit ? plan->num_nodes : edges;
+    /* The tables never have more rows than there are edges. Larger ids are replaced by their ranks, for which there is
+     * always room, so that the size does not fall where the edges come to outnumber the nodes. */
+    plan->table_rows = plan->num_nodes ? lw_min(plan->num_nodes, edges) : edges;
     plan->node_sums = lw_take(call, plan->table_rows * heads, sizeof(float));
     plan->node_maxima = lw_take(call, plan->backward ? 0 : plan->table_rows * heads, sizeof(float));
     plan->node_carries = lw_take(call, plan->table_rows * heads, sizeof(float));
-    plan->sort = lw_take_sort(call, ids_fit ? 0 : edges);
-    plan->ranks = lw_take(call, ids_fit ? 0 : edges, sizeof *plan->ranks);
+    plan->sort = lw_take_sort(call, plan->table_rows);
+    plan->ranks = lw_take(call, plan->table_rows, sizeof *plan->ranks);
     return LW_OK;
 }
 

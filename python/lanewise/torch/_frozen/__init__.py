@@ -25,7 +25,8 @@ class _Detaching(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def _frozen(op: str, model: Model, with_dense: bool) -> Model:
+def frozen_copy(op: str, model: Model) -> Model:
+    """In eval mode, with no gradients."""
     if not isinstance(model, nn.Module):
         raise TypeError(f"{op}: model is a {type(model).__name__}, but must be a torch.nn.Module")
     # A model may hold its data set, which is large, and may not survive being copied twice.
@@ -34,6 +35,11 @@ def _frozen(op: str, model: Model, with_dense: bool) -> Model:
         frozen = copy.deepcopy(model, shared)
     nn.Module.requires_grad_(frozen, False)  # A scripted model refuses its own.
     frozen.eval()
+    return frozen
+
+
+def _frozen(op: str, model: Model, with_dense: bool) -> Model:
+    frozen = frozen_copy(op, model)
     for layer in frozen.modules():
         convert(layer, layer is frozen, with_dense)
     return frozen

@@ -56,7 +56,9 @@ def _giving(value: object) -> Callable[..., Any]:
 
 
 def _memory(device: object = None) -> tuple[int, int]:
-    """Free and total bytes."""
+    """Free and total bytes, where the system tells them."""
+    if "SC_AVPHYS_PAGES" not in getattr(os, "sysconf_names", ()):
+        return 0, 0
     page = os.sysconf("SC_PAGE_SIZE")
     return page * os.sysconf("SC_AVPHYS_PAGES"), page * os.sysconf("SC_PHYS_PAGES")
 

@@ -105,4 +105,4 @@ class PointToVoxel:
 def gather_features_by_pc_voxel_id(seg_res_features: Tensor, pc_voxel_id: Tensor, invalid_value: float = 0) -> Tensor:
     """Each point's row of per-voxel results, or `invalid_value` for a point that has no voxel."""
     last_row = seg_res_features.new_full((1, *seg_res_features.shape[1:]), invalid_value)
-    return torch.cat([seg_res_features, last_row])[pc_voxel_id]
+    return torch.cat([seg_res_features, last_row])[pc_voxel_id.long()]
