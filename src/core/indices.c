@@ -38,9 +38,21 @@ static bool summarize(lw_indices indices, int64_t count, lw_index_summary *summa
     return any >= 0;
 }
 
+/* With no summary to make, a third of the work: a value that is out of range makes one of two numbers negative. */
+static bool all_within(const int32_t *values, int64_t count, int32_t max)
+{
+    uint32_t any = 0;
+    for (int64_t i = 0; i < count; i++)
+        any |= (uint32_t)values[i] | ((uint32_t)max - (uint32_t)values[i]);
+    return !(any >> 31);
+}
+
 lw_status lw_check_indices(const lw_call *call, lw_index_rule rule, lw_indices indices, int64_t count,
                            lw_index_summary *summary)
 {
+    if (!summary && indices.type == LW_INDEX_INT32 &&
+        all_within(indices.data, count, (int32_t)lw_min(rule.max, INT32_MAX)))
+        return LW_OK;
     lw_index_summary found = {-1, true};
     const bool good = !count || (summarize(indices, count, &found) && found.max <= rule.max);
     for (int64_t i = 0; !good && i < count; i++) {

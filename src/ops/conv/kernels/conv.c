@@ -11,6 +11,7 @@ enum {
     LOOKAHEAD_LIST = 256,
     /* A deeper product is summed in pieces, since the rounding of one long run drifts. An offset is cancelled once. */
     PIECE_WORDS = TILE_OFFSET ? LW_MAX_CHANNELS : 512,
+    NARROW = 16,
 };
 
 LW_INLINE void convolve_rows(const lw_tap_job *job, const float *weights, int64_t words, int64_t first_column,
@@ -19,10 +20,17 @@ LW_INLINE void convolve_rows(const lw_tap_job *job, const float *weights, int64_
     const lw_pair *pairs = job->pairs + first;
     lw_prefetch(pairs, LOOKAHEAD_LIST * sizeof *pairs);
     const int64_t ahead = words * 4 <= LW_CACHE_LINE ? 2 * LOOKAHEAD_PAIRS : LOOKAHEAD_PAIRS;
-    if (first + ahead + rows <= job->readable)
-        for (int64_t line = 0; line < words * 4; line += LW_CACHE_LINE)
+    int64_t line = 0;
+    if (first + ahead + rows <= job->readable) {
+        do {
+            const char *features = job->features + line;
+            const lw_pair *next = pairs + ahead;
+            LW_FORGET(features);
+            LW_FORGET(next);
             FOR_UNROLLED(r, rows)
-                __builtin_prefetch(job->features + line + pairs[ahead + r].input * job->features_step_bytes);
+                __builtin_prefetch(features + next[r].input * job->features_step_bytes);
+        } while ((line += LW_CACHE_LINE) < words * 4);
+    }
 
     /* The rows of a last tile that has no pairs for them add into the spare row of the sums. */
     lw_pair padded[TILE_MAX_ROWS];
@@ -32,23 +40,30 @@ LW_INLINE void convolve_rows(const lw_tap_job *job, const float *weights, int64_
             padded[r] = *(first + r < job->count ? pairs + r : &spare);
         pairs = padded;
     }
-    const char *inputs[TILE_MAX_ROWS];
-    float *sums[TILE_MAX_ROWS];
-    FOR_UNROLLED(r, rows) {
-        inputs[r] = job->features + pairs[r].input * job->features_step_bytes;
-        sums[r] = job->sums + (pairs[r].rank - job->first_rank) * job->sums_stride;
-    }
-    const tile t = {
-        inputs, sums, rows, vecs, .consecutive = true, .start = job->weights + job->depth * job->sums_stride};
-    for (int64_t column = first_column; column < end_column; column += vecs * VEC_LANES)
-        multiply_tile(&t, 1, weights + column * job->depth, words, column);
+    int64_t column = first_column;
+    do {
+        const char *inputs[TILE_MAX_ROWS];
+        FOR_UNROLLED(r, rows)
+            inputs[r] = job->features + pairs[r].input * job->features_step_bytes;
+        const tile t = {inputs, rows, vecs, .consecutive = true, .start = job->weights + job->depth * job->sums_stride};
+        tile_sum products[TILE_MAX_ROWS][TILE_VECS];
+        multiply_tile(&t, products, 1, weights + column * job->depth, words, column);
+        LW_FORGET(pairs);
+        const uintptr_t origin = (uintptr_t)(job->sums + column) - (uintptr_t)(job->first_rank * job->sums_stride * 4);
+        FOR_UNROLLED(r, rows)
+            add_row((float *)(origin + (uintptr_t)(pairs[r].rank * (job->sums_stride * 4))), products[r], vecs);
+    } while (vecs == TILE_VECS && (column += PANEL_LANES) < end_column);
 }
 
 LW_INLINE void convolve_panels(const lw_tap_job *job, int64_t word, int64_t first_column, int64_t end_column, int vecs)
 {
     const int64_t words = lw_min(PIECE_WORDS, job->depth - word);
     const float *weights = job->weights + word * vecs * VEC_LANES;
-    FOR_EACH_TILE(job->count, vecs, convolve_rows, job, weights, words, first_column, end_column, vecs);
+    /* A network's first layers have most of its rows, and tiles so short that a constant depth shows. */
+    if (vecs * VEC_LANES == NARROW && words == NARROW)
+        FOR_EACH_TILE(job->count, vecs, convolve_rows, job, weights, NARROW, first_column, end_column, vecs);
+    else
+        FOR_EACH_TILE(job->count, vecs, convolve_rows, job, weights, words, first_column, end_column, vecs);
 }
 
 void KERNEL(convolve)(const lw_tap_job *shared)

@@ -45,6 +45,16 @@ LW_NOINLINE void gather_side(const float *const *rows, int64_t count, int64_t ch
     }
 }
 
+LW_INLINE void outer_tile(const lw_outer_job *job, const tile *t, int64_t first, int64_t column)
+{
+    tile_sum products[TILE_MAX_ROWS][TILE_VECS];
+    multiply_tile(t, products, job->gathered_grad_stride, job->gathered_features + column * job->count, job->count,
+                  column);
+    FOR_UNROLLED(r, t->rows)
+        add_row(job->sums + (first + r < job->grad.channels ? first + r : -1) * job->sums_stride + column, products[r],
+                t->vecs);
+}
+
 /* What is left to prefetch: each tile takes one cache line of every row of one side. */
 typedef struct lookahead {
     const pair_rows *next;
@@ -55,21 +65,18 @@ LW_INLINE void outer_rows(const lw_outer_job *job, lookahead *ahead, int64_t fir
                           int64_t first, int rows)
 {
     const char *left[TILE_MAX_ROWS];
-    float *sums[TILE_MAX_ROWS];
-    FOR_UNROLLED(r, rows) {
+    FOR_UNROLLED(r, rows)
         left[r] = (const char *)(job->gathered_grad + first + r);
-        sums[r] = job->sums + (first + r < job->grad.channels ? first + r : -1) * job->sums_stride;
-    }
-    tile t = {left, sums, rows, vecs, .consecutive = false};
+    tile t = {left, rows, vecs, .consecutive = false};
     int64_t column = first_column;
     for (; column < end_column && ahead->line < ahead->lines; column += vecs * VEC_LANES, ahead->line++) {
         const bool of_features = ahead->line >= ahead->grad_lines;
         t.ahead = ahead->next->rows[of_features];
         t.ahead_bytes = (uint64_t)(ahead->line - of_features * ahead->grad_lines) * LW_CACHE_LINE;
-        multiply_tile(&t, job->gathered_grad_stride, job->gathered_features + column * job->count, job->count, column);
+        outer_tile(job, &t, first, column);
     }
     for (t.ahead = NULL; column < end_column; column += vecs * VEC_LANES)
-        multiply_tile(&t, job->gathered_grad_stride, job->gathered_features + column * job->count, job->count, column);
+        outer_tile(job, &t, first, column);
 }
 
 LW_INLINE void outer_panels(const lw_outer_job *job, lookahead *ahead, int64_t first_column, int64_t end_column,

@@ -8,21 +8,23 @@
 /* A run's rows are prefetched while it is listed. */
 enum { RUN_PAIRS = 64 };
 
-typedef struct row_move {
-    const char *from;
-    char *to;
-} row_move;
+/* Side by side, GCC would work out the two addresses in one vector, at twice the cost. */
+typedef struct row_moves {
+    const char *from[RUN_PAIRS];
+    char *to[RUN_PAIRS];
+} row_moves;
 
-LW_INLINE void move_span(const row_move *moves, int count, bool stream, span s)
+LW_INLINE void move_span(const row_moves *moves, int count, bool stream, span s)
 {
     for (int i = 0; i < count; i++) {
-        const row_move move = moves[i];
+        const char *from = moves->from[i];
+        char *to = moves->to[i];
         FOR_EACH_VEC(v, s) {
-            const vec value = vec_load_bytes(move.from + span_col(s, v) * 4, span_left(s, v) * 4);
+            const vec value = vec_load_bytes(from + span_col(s, v) * 4, span_left(s, v) * 4);
             if (stream && span_left(s, v) >= VEC_LANES)
-                vec_stream(move.to + span_col(s, v) * 4, value);
+                vec_stream(to + span_col(s, v) * 4, value);
             else
-                vec_store_bytes(move.to + span_col(s, v) * 4, value, span_left(s, v) * 4);
+                vec_store_bytes(to + span_col(s, v) * 4, value, span_left(s, v) * 4);
         }
     }
 }
@@ -32,7 +34,7 @@ LW_INLINE void place_rows(const lw_im2col_job job, int64_t first_voxel, int64_t 
     const lw_indices inputs = {job.inputs, job.index_type}, places = {job.places, job.index_type};
     const double per_tap = 1 / (double)job.taps;
     for (int64_t m = 0; m < job.num_pairs;) {
-        row_move moves[RUN_PAIRS];
+        row_moves moves;
         int count = 0;
         for (; m < job.num_pairs && count < RUN_PAIRS; m++) {
             const int64_t voxel = lw_index(inputs, m);
@@ -40,17 +42,15 @@ LW_INLINE void place_rows(const lw_im2col_job job, int64_t first_voxel, int64_t 
                 continue;
             /* place / taps, without the slow division. The half keeps rounding from crossing a whole number. */
             const int64_t place = lw_index(places, m), row = (int64_t)(((double)place + 0.5) * per_tap);
-            const row_move move = {(const char *)job.from + row * job.from_step_bytes,
-                                   (char *)job.to + ((voxel - row) * job.taps + place) * job.row_bytes};
-            lw_prefetch(move.from, 0);
-            if (!stream)
-                lw_prefetch(move.to, 0);
-            moves[count++] = move;
+            moves.from[count] = (const char *)job.from + row * job.from_step_bytes;
+            moves.to[count] = (char *)job.to + ((voxel - row) * job.taps + place) * job.row_bytes;
+            lw_prefetch(stream ? moves.from[count] : moves.to[count], 0);
+            count++;
         }
         /* Span by span, a later pair still overwrites all of an earlier one. */
-        FOR_EACH_SPAN(job.row_bytes / 4, move_span, moves, count, stream);
+        FOR_EACH_SPAN(job.row_bytes / 4, move_span, &moves, count, stream);
         for (int i = 0; job.row_bytes & 2 && i < count; i++)
-            memcpy(moves[i].to + job.row_bytes - 2, moves[i].from + job.row_bytes - 2, 2);
+            memcpy(moves.to[i] + job.row_bytes - 2, moves.from[i] + job.row_bytes - 2, 2);
     }
 }
 

@@ -1,23 +1,24 @@
 /* The register-tiled product under the convolution and its weight gradient:
- *     sums[r][:] += the sum over k of left[r][k * step] * right[k][:].
- * The left rows and the sums are reached through pointers, so they can be anywhere. The right side is in panels:
+ *     products[r][:] = the sum over k of left[r][k * step] * right[k][:].
+ * The left rows are reached through pointers, so they can be anywhere. The right side is in panels:
  * [columns / PANEL_LANES][depth][PANEL_LANES], with the columns padded to whole vectors and the last panel narrower.
  *
  * Both sides are the words of word.h; a row of those need not be aligned to a word.
  *
- * A tile starts from zero and is added to the sums at its end, row by row. So two rows may share their sums, and a
+ * A tile starts from zero, and its caller adds it to the sums row by row. So two rows may share their sums, and a
  * result does not depend on which rows happened to share a tile. */
 #ifndef LW_OPS_CONV_KERNELS_MULTIPLY_H
 #define LW_OPS_CONV_KERNELS_MULTIPLY_H
 
 #include "ops/conv/kernels/word.h"
 
+/* Keeps the compiler from working out, and then spilling, what follows from a pointer before it is needed. */
+#define LW_FORGET(pointer) __asm__("" : "+r"(pointer))
+
 typedef struct tile {
     const char *const *left; /* [rows] */
-    float *const *sums;      /* [rows] */
     int rows, vecs;          /* constants */
     bool consecutive;        /* `step` is 1; a constant, so that a tile whose step varies has no code for that case */
-    bool overwrites;         /* the sums, where others add to them; a constant */
     /* Optional, [depth]: each step prefetches `ahead_bytes` into one of these rows, so that memory keeps time with the
      * arithmetic. Not for consecutive steps. */
     const float *const *ahead;
@@ -92,10 +93,10 @@ LW_INLINE void unpair(const tile *t, vec products[][TILE_VECS])
 #endif
 
 /* One panel, whose first column is `column`. */
-LW_INLINE void multiply_tile(const tile *t, int64_t step, const float *right, int64_t depth, int64_t column)
+LW_INLINE void multiply_tile(const tile *t, tile_sum products[][TILE_VECS], int64_t step, const float *right,
+                             int64_t depth, int64_t column)
 {
     const int64_t width = t->vecs * VEC_LANES;
-    tile_sum products[TILE_MAX_ROWS][TILE_VECS];
     FOR_UNROLLED(r, t->rows)
         FOR_UNROLLED(v, t->vecs)
             products[r][v] =
@@ -105,7 +106,7 @@ LW_INLINE void multiply_tile(const tile *t, int64_t step, const float *right, in
     const char *ends[TILE_MAX_ROWS];
     FOR_UNROLLED(r, t->rows) {
         ends[r] = t->left[r] + depth * step * 4;
-        __asm__("" : "+r"(ends[r]));
+        LW_FORGET(ends[r]);
     }
     int64_t offset = -depth * step * 4;
 #if TILE_PAIRED
@@ -128,14 +129,13 @@ LW_INLINE void multiply_tile(const tile *t, int64_t step, const float *right, in
         multiply_step(t, products, ends, offset, right);
     }
 #endif
+}
 
-    FOR_UNROLLED(r, t->rows) {
-        FOR_UNROLLED(v, t->vecs) {
-            float *sums = t->sums[r] + column + v * VEC_LANES;
-            const vec product = (vec)products[r][v];
-            vec_store(sums, t->overwrites ? product : add_to_sums(product, vec_load(sums, VEC_LANES)), VEC_LANES);
-        }
-    }
+LW_INLINE void add_row(float *sums, const tile_sum *products, int vecs)
+{
+    FOR_UNROLLED(v, vecs)
+        vec_store(sums + v * VEC_LANES, add_to_sums((vec)products[v], vec_load(sums + v * VEC_LANES, VEC_LANES)),
+                  VEC_LANES);
 }
 
 /* Whether a tile of the full height takes the next of `left` rows. Four and four beat six and two, since two rows wait

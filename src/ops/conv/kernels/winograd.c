@@ -91,18 +91,19 @@ LW_INLINE void multiply_rows(const lw_winograd_job *job, int64_t column, int vec
                              int rows)
 {
     const char *left[TILE_MAX_ROWS];
-    float *sums[TILE_MAX_ROWS];
-    FOR_UNROLLED(r, rows) {
-        const int64_t row = lw_min(first + r, job->count - 1);
-        left[r] = (const char *)(job->inputs + row * job->inputs_stride);
-        sums[r] = job->products + row * job->columns;
-    }
+    FOR_UNROLLED(r, rows)
+        left[r] = (const char *)(job->inputs + lw_min(first + r, job->count - 1) * job->inputs_stride);
     const float *panel = job->weights + column * job->depth;
     const int64_t floats = vecs * VEC_LANES * job->depth;
     for (int64_t i = first * share; i < lw_min((first + rows) * share, floats); i += 16)
         __builtin_prefetch(panel + floats + i, 0, 2);
-    multiply_tile(&(tile){left, sums, rows, vecs, .consecutive = true, .overwrites = true}, 1, panel, job->depth,
-                  column);
+    vec products[TILE_MAX_ROWS][TILE_VECS];
+    multiply_tile(&(tile){left, rows, vecs, .consecutive = true}, products, 1, panel, job->depth, column);
+    FOR_UNROLLED(r, rows) {
+        float *row = job->products + lw_min(first + r, job->count - 1) * job->columns + column;
+        FOR_UNROLLED(v, vecs)
+            vec_store(row + v * VEC_LANES, products[r][v], VEC_LANES);
+    }
 }
 
 LW_INLINE void multiply_panels(const lw_winograd_job *job, int64_t first_column, int64_t end_column, int vecs)
