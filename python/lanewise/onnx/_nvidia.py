@@ -129,6 +129,13 @@ class Translation:
         window = {name: attributes.take(name, "INTS", (usual,) * len(kernel)) for name, usual in _WINDOW.items()}
         subm, transposed = attributes.choose("subm", 0, 1), attributes.choose("transposed", 0, 1)
         rulebook = attributes.take("rulebook", "STRING", "")
+        # spconv 2 reads such a weight as [in, out], whatever its shape says, and CenterPoint's exporter copies it.
+        # BEVFusion's writes [out, in], and a file does not name its exporter.
+        if set(kernel) == {1} and (subm or set(window["stride"]) == {1}):
+            raise ValueError(
+                f"kernel_size is {list(kernel)}, and the file does not tell whether such a weight is [in, out] or "
+                "[out, in]; export the model with lanewise.onnx.export instead"
+            )
         if inverse:
             found = self._rulebooks.get(rulebook)
             if found is None or (found.after, found.kernel) != (sites, kernel):
@@ -137,9 +144,6 @@ class Translation:
                 )
             return found
 
-        # To spconv a 1x1 layer is a matrix product, which keeps the rows in place and has no rulebook.
-        if {*kernel, *window["stride"]} == {1} and not any(window["padding"]):
-            subm, rulebook = True, ""
         if subm:
             window, transposed = {"dilation": window["dilation"]}, False
         grid = conv_out_shape(sites.grid, kernel, subm=bool(subm), transposed=bool(transposed), **window)

@@ -43,8 +43,9 @@ class File:
         usual = {"ndim": 3, "input_spatial_shape": GRID, "output_spatial_shape": GRID, "kernel_size": [3] * 3}
         usual |= {"stride": [1] * 3, "padding": [1] * 3, "dilation": [1] * 3, "output_padding": [0] * 3, "groups": 1}
         usual |= {"subm": 1, "inverse": 0, "transposed": 0, "rulebook": "fine", "activation": "None", "output_bound": 9}
-        terms = self.constant(f"{name}.w", 8, 3, 3, 3, channels), self.constant(f"{name}.b", 8)
-        self.node("SparseConvolution", name, source, *terms, **usual | changes)
+        usual |= changes
+        terms = self.constant(f"{name}.w", 8, *usual["kernel_size"], channels), self.constant(f"{name}.b", 8)
+        self.node("SparseConvolution", name, source, *terms, **usual)
 
     def change(self, name, **attributes):
         self.nodes[name][2].update(attributes)
@@ -159,6 +160,8 @@ def test_sparsify_keeps_the_results_of_a_dense_head(tmp_path):
     [
         (lambda f: f.change("inner", groups=2), r"node 'inner' \(SparseConvolution\): groups is 2"),
         (lambda f: f.change("inner", activation="LeakyReLU"), "activation is 'LeakyReLU'"),
+        (lambda f: f.conv("mix", "stem", 8, kernel_size=[1] * 3, stride=[2] * 3), r"'mix'.*\[in, out\] or \[out, in\]"),
+        (lambda f: f.conv("mix", "stem", 8, kernel_size=[1] * 3, padding=[0] * 3, subm=0), r"\[in, out\] or"),
         (lambda f: f.change("inner", novelty=1), "the attribute novelty is not supported"),
         (lambda f: f.change("inner", kernel_size=None), "the attribute kernel_size is missing"),
         (lambda f: f.change("inner", stride=1), "stride has type INT"),
