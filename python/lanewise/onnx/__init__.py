@@ -27,7 +27,7 @@ def library_path() -> str:
 def convert(source: str | os.PathLike[str], path: str | os.PathLike[str], *, sparsify: bool = False) -> None:
     """Rewrites a file from NVIDIA's 3DSparseConvolution exporter, to take `features` and `indices` on a CPU.
 
-    With `sparsify`, any dense 2D layers that follow its map skip the empty part. If it raises, `path` is as it was.
+    With `sparsify`, 2D layers skip the map's empty part, in a head's own file too. If it raises, `path` is as it was.
     """
     if find_spec("onnx") is None:
         raise ImportError("convert: this needs the package onnx: pip install onnx")

@@ -1,13 +1,12 @@
 """From NVIDIA's file to ours: read, translate, check, save."""
 
 import tempfile
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnx.checker import ValidationError
 from onnx.shape_inference import InferenceError
 
@@ -21,7 +20,7 @@ _GIVE_FLOATS = ("SparseConv", "ToDense")
 
 
 def _read(source: Path) -> onnx.ModelProto:
-    """With its constants in float32, and all of them initializers."""
+    """With float32 for float16, and all its constants as initializers."""
     try:
         model = onnx.load(source, "protobuf")
     except DecodeError:
@@ -33,8 +32,6 @@ def _read(source: Path) -> onnx.ModelProto:
         raise ValueError("it is empty, or is not an ONNX file")
     if any(node.domain == DOMAIN for node in graph.node):
         raise ValueError("it already has lanewise's operators, and runs as it is")
-    if not any(node.op_type == "SparseConvolution" for node in graph.node):
-        raise ValueError("it has no SparseConvolution node, so it is not from NVIDIA's sparse exporter")
     for node in list(graph.node):
         if node.op_type == "Constant" and [item.name for item in node.attribute] == ["value"] and node.output:
             graph.initializer.append(node.attribute[0].t)
@@ -47,36 +44,24 @@ def _read(source: Path) -> onnx.ModelProto:
             raise ValueError(f"the initializer {tensor.name!r} is damaged: {error}") from None
         if values.dtype == np.float16:
             tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float32), tensor.name))
+    for item in *graph.input, *graph.output:
+        if item.type.tensor_type.elem_type == TensorProto.FLOAT16:
+            item.type.tensor_type.elem_type = TensorProto.FLOAT
     return model
-
-
-def _rename_input(graph: onnx.GraphProto) -> int:
-    """Calls it `features`, and returns its channels."""
-    constants = [tensor.name for tensor in graph.initializer]
-    inputs = [item for item in graph.input if item.name not in constants]
-    if len(inputs) != 1 or len(axes := inputs[0].type.tensor_type.shape.dim) != 2 or axes[1].dim_value < 1:
-        raise ValueError("it must have one input, of shape [voxels, channels]")
-    names = Counter([*constants, *(name for node in graph.node for name in node.output if name)])
-    names.update({"features", "indices", inputs[0].name})
-    if repeated := [name for name, count in names.items() if count > 1]:
-        raise ValueError(f"two values would have the name {repeated[0]!r}")
-    for node in graph.node:
-        node.input[:] = ["features" if name == inputs[0].name else name for name in node.input]
-    return int(axes[1].dim_value)
 
 
 def _translate(source: onnx.ModelProto) -> onnx.ModelProto:
     opset = max((item.version for item in source.opset_import if item.domain in ("", "ai.onnx")), default=0)
     if not _OPSET <= opset <= onnx.defs.onnx_opset_version():
         raise ValueError(f"its opset is {opset}, but must be from {_OPSET} to {onnx.defs.onnx_opset_version()}")
-    state = Translation(source.graph, _rename_input(source.graph), opset)
+    state = Translation(source.graph, opset)
     for node in source.graph.node:
         try:
             state.translate(node)
         except (ValueError, OverflowError) as error:
             raise ValueError(f"node {node.name!r} ({node.op_type}): {error}") from None
 
-    graph = helper.make_graph([], "converted", *state.interface([item.name for item in source.graph.output]))
+    graph = helper.make_graph([], "converted", state.inputs, state.outputs(source.graph.output))
     state.graph.finish(graph)
     # Shape inference does not know our operators.
     graph.value_info.extend(state.declare(node.output[0]) for node in graph.node if node.op_type in _GIVE_FLOATS)
@@ -103,8 +88,11 @@ def convert(source: Path, path: Path, sparsify: bool) -> None:
         raise ValueError(f"convert: cannot write {path}, which is {'the source' if path.is_file() else 'not a file'}")
     try:
         model = _translate(_read(source))
+        if sparsify:
+            _sparsify.sparsify(model.graph)
+        if not any(node.domain == DOMAIN for node in model.graph.node):
+            cause = "no 2D layer of fixed shape to sparsify" if sparsify else "its 2D layers run as they are"
+            raise ValueError(f"it has no SparseConvolution node, and {cause}")
     except (ValueError, ValidationError, InferenceError) as error:
         raise ValueError(f"convert: {source}: {' '.join(str(error).split())}") from None
-    if sparsify:
-        _sparsify.sparsify(model.graph)
     _save(model, path)

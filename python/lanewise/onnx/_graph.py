@@ -23,6 +23,7 @@ class Builder:
         self.nodes: list[onnx.NodeProto] = []
         self.constants = {tensor.name: tensor for tensor in source.initializer}
         self._taken = {name for node in source.node for name in (*node.input, *node.output)} | set(self.constants)
+        self._taken.update(item.name for item in source.input)
         self._numbers = itertools.count()
 
     def name(self, stem: str) -> str:

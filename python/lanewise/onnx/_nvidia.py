@@ -1,7 +1,8 @@
 """The nodes of NVIDIA's 3DSparseConvolution, as ours. Theirs hold no indices, so each value's sites are followed."""
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,17 +67,34 @@ class _Attributes:
 
 
 class Translation:
-    """From `features` and `indices`, which take the place of the file's input."""
+    """`features` and `indices` take the place of an encoder's input. A file with no sparse layer keeps its own."""
 
-    def __init__(self, graph: onnx.GraphProto, channels: int, opset: int) -> None:
+    def __init__(self, graph: onnx.GraphProto, opset: int) -> None:
         self.graph, self.opset = Builder(graph), opset
-        first = next(node for node in graph.node if node.op_type in ("SparseConvolution", "ScatterDense"))
-        grid = next((tuple(item.ints) for item in first.attribute if item.name == "input_spatial_shape"), ())
-        self.input = _Rows(_Sites("indices", grid), channels)
-        self.rows = {"features": self.input}
+        self.inputs = [item for item in graph.input if item.name not in self.graph.constants]
+        self.rows: dict[str, _Rows] = {}
         self.dense: dict[str, tuple[int, ...] | None] = dict.fromkeys(self.graph.constants)
         self._maps: dict[Any, _Map] = {}
         self._rulebooks: dict[str, _Map] = {}
+        if first := next((node for node in graph.node if node.op_type == "SparseConvolution"), None):
+            self._take_voxels(graph, _Attributes(first).take("input_spatial_shape", "INTS", ()))
+        else:
+            self.dense.update(dict.fromkeys(item.name for item in self.inputs))
+
+    def _take_voxels(self, graph: onnx.GraphProto, grid: tuple[int, ...]) -> None:
+        axes = self.inputs[0].type.tensor_type.shape.dim if len(self.inputs) == 1 else ()
+        if len(axes) != 2 or axes[1].dim_value < 1:
+            raise ValueError("it must have one input, of shape [voxels, channels]")
+        names = Counter([*self.graph.constants, *(name for node in graph.node for name in node.output if name)])
+        if clash := next((name for name in ("features", "indices") if name in names), None):
+            raise ValueError(f"it has a value named {clash!r}, which is the name of a new input")
+        names[self.inputs[0].name] += 1
+        if repeated := next((name for name, count in names.items() if count > 1), None):
+            raise ValueError(f"two values have the name {repeated!r}, as when the exporter meets ReLU(inplace=True)")
+        for node in graph.node:
+            node.input[:] = ["features" if name == self.inputs[0].name else name for name in node.input]
+        self.rows["features"] = _Rows(_Sites("indices", grid), axes[1].dim_value)
+        self.inputs = [self.declare("features"), self._declare_indices("indices")]
 
     def translate(self, node: onnx.NodeProto) -> None:
         for name in node.input:
@@ -105,7 +123,7 @@ class Translation:
 
     def _keep(self, node: onnx.NodeProto) -> None:
         """A standard node, on the dense map or on constants."""
-        if not onnx.defs.has(node.op_type, self.opset):
+        if not onnx.defs.has(str(node.op_type), self.opset):  # a damaged name is bytes
             raise ValueError("this operator is not supported")
         if any(name in self.rows for name in node.input):
             raise ValueError("this operator is not supported on sparse features")
@@ -238,17 +256,20 @@ class Translation:
         shape = [None, self.rows[name].channels] if name in self.rows else self.dense.get(name)
         return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
 
-    def interface(self, names: list[str]) -> tuple[list[onnx.ValueInfoProto], list[onnx.ValueInfoProto]]:
-        """The inputs, and the outputs of those names. Rows on other sites than the input's come with their indices."""
-        if not names:
+    def _declare_indices(self, name: str) -> onnx.ValueInfoProto:
+        return helper.make_tensor_value_info(name, TensorProto.INT32, [None, 1 + len(self.rows["features"].sites.grid)])
+
+    def outputs(self, given: Iterable[onnx.ValueInfoProto]) -> list[onnx.ValueInfoProto]:
+        """Rows on other sites than the input's come with their indices."""
+        outputs = []
+        for item in given:
+            rows = self.rows.get(item.name)
+            if not rows and item.name not in self.dense:
+                raise ValueError(f"no node gives its output {item.name!r}")
+            outputs.append(self.declare(item.name) if rows or self.dense[item.name] else item)
+            if rows and rows.sites.indices != "indices":
+                indices = self.graph.add("Identity", rows.sites.indices, out=f"{item.name}_indices")
+                outputs.append(self._declare_indices(indices))
+        if not outputs:
             raise ValueError("it has no output")
-        outputs, sites = [], [None, 1 + len(self.input.sites.grid)]
-        for name in names:
-            if name not in self.rows and name not in self.dense:
-                raise ValueError(f"no node gives its output {name!r}")
-            is_known = name in self.rows or self.dense[name]
-            outputs.append(self.declare(name) if is_known else helper.make_empty_tensor_value_info(name))
-            if name in self.rows and self.rows[name].sites != self.input.sites:
-                indices = self.graph.add("Identity", self.rows[name].sites.indices, out=f"{name}_indices")
-                outputs.append(helper.make_tensor_value_info(indices, TensorProto.INT32, sites))
-        return [self.declare("features"), helper.make_tensor_value_info("indices", TensorProto.INT32, sites)], outputs
+        return outputs

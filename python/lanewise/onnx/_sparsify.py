@@ -33,7 +33,7 @@ class _Rewrite:
         self.images: dict[str, _Image] = {}
         self.maps: dict[Any, list[str]] = {}
         self.shapes: dict[str, list[int]] = {}
-        for item in *graph.value_info, *graph.output:
+        for item in *graph.input, *graph.value_info, *graph.output:
             shape = [axis.dim_value for axis in item.type.tensor_type.shape.dim]
             if len(shape) == 4 and all(shape) and item.type.tensor_type.elem_type == TensorProto.FLOAT:
                 self.shapes[item.name] = shape

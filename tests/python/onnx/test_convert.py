@@ -1,13 +1,15 @@
 """Files in NVIDIA's form, converted, give what the NumPy functions and the runtime's own 2D layers do."""
 
+import shutil
 import sys
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from replay import open_session
+from replay import open_session, replay
 
 import lanewise as lw
 from lanewise.onnx import convert
@@ -92,6 +94,13 @@ def assert_close(result, expected, tolerance=1e-5):
     np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance * np.abs(expected).max(initial=0))
 
 
+def test_a_file_from_nvidias_exporter_gives_spconvs_results(tmp_path):
+    stored = Path(__file__).parent / "stored" / "nvidia"
+    convert(stored / "encoder.onnx", tmp_path / "encoder.onnx")
+    shutil.copy(stored / "encoder.0.npz", tmp_path)
+    replay(tmp_path / "encoder.onnx")
+
+
 def test_an_encoder(tmp_path):
     file = File()
     session, counts = file.converted(tmp_path)
@@ -155,6 +164,27 @@ def test_sparsify_keeps_the_results_of_a_dense_head(tmp_path):
             assert_close(result, expected, 1e-4)
 
 
+def test_sparsify_takes_a_head_in_its_own_file(tmp_path):
+    source, path, file = tmp_path / "in.onnx", tmp_path / "out.onnx", File()
+    weight, dense = file.arrays[file.constant("w", 2, 24, 3, 3)], file.expected(**scan(20))[0]
+
+    def save(dtype, batch):
+        kind, node = helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), helper.make_node("Conv", ["map", "w"], ["hm"])
+        ends = [[helper.make_tensor_value_info(name, kind, [batch, *shape])] for name, shape in shapes.items()]
+        graph = helper.make_graph([node], "head", *ends, [numpy_helper.from_array(weight.astype(dtype), "w")])
+        onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)], ir_version=6), source)
+        return source
+
+    shapes = {"map": [24, 10, 12], "hm": [2, 8, 10]}
+    (expected,) = open_session(save("f4", 2)).run(["hm"], {"map": dense})
+    for dtype in "f4", "f2":
+        convert(save(dtype, 2), path, sparsify=True)
+        assert b"PaletteConv" in path.read_bytes()
+        assert_close(open_session(path).run(["hm"], {"map": dense})[0], expected, 1e-4)
+    with pytest.raises(ValueError, match="no 2D layer of fixed shape"):
+        convert(save("f4", "batch"), path, sparsify=True)
+
+
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
@@ -177,6 +207,8 @@ def test_sparsify_keeps_the_results_of_a_dense_head(tmp_path):
         (lambda f: f.node("Add", "mixed", "down", "stem"), "different sites"),
         (lambda f: f.node("SparsePool", "pool", "down"), r"\(SparsePool\): this operator is not supported"),
         (lambda f: f.node("Softmax", "soft", "down"), "not supported on sparse features"),
+        (lambda f: f.node("Relu", "0", "down"), "two values have the name '0'"),
+        (lambda f: f.node("Relu", "indices", "down"), "a value named 'indices'"),
         (lambda f: f.nodes.pop("map"), "no node gives its output 'map'"),
         (lambda f: setattr(f, "nodes", {"map": ("Relu", ["0"], {})}), "has no SparseConvolution node"),
     ],
@@ -195,6 +227,7 @@ def test_other_files_are_refused_and_none_is_harmed(tmp_path):
     for content, message in [
         (b"", "is empty"),
         (whole[:999], "cut short"),
+        (whole.replace(b"Relu", b"R\xfflu"), "operator is not supported"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "Git LFS pointer"),
         (converted, "already has lanewise's operators"),
     ]:

@@ -119,6 +119,13 @@ def test_nan_on_unused_taps_does_not_show(training):
     assert model(one_voxel(2.0)).features.tolist() == [[11]]
 
 
+def test_empty_mean_is_each_voxels_own():
+    """spconv's CPU build carries one voxel's mean over into the next."""
+    points = torch.tensor([[0.25], [2.5], [0.75], [9]])
+    voxels, _, _, rows = spconv.utils.PointToVoxel([1], [0, 4], 1, 5, 3).generate_voxel_with_id(points, empty_mean=True)
+    assert (voxels[..., 0].tolist(), rows.tolist()) == ([[0.25, 0.75, 0.5], [2.5] * 3], [0, 1, 0, -1])
+
+
 @pytest.mark.parametrize("training", [False, True])
 def test_an_empty_scan_goes_through_backward(training):
     means, cells, _ = spconv.utils.PointToVoxel([1] * 3, [0, 0, 0, 8, 8, 8], 4, 10, 1)(torch.full((5, 4), 99.0))
