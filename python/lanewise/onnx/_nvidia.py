@@ -82,7 +82,7 @@ class Translation:
             self.dense.update(dict.fromkeys(item.name for item in self.inputs))
 
     def _take_voxels(self, graph: onnx.GraphProto, grid: tuple[int, ...]) -> None:
-        axes = self.inputs[0].type.tensor_type.shape.dim if len(self.inputs) == 1 else ()
+        axes = self.inputs[0].type.tensor_type.shape.dim if len(self.inputs) == 1 else []
         if len(axes) != 2 or axes[1].dim_value < 1:
             raise ValueError("it must have one input, of shape [voxels, channels]")
         names = Counter([*self.graph.constants, *(name for node in graph.node for name in node.output if name)])
