@@ -13,6 +13,7 @@ import torch
 from safetensors import safe_open
 from safetensors.numpy import load_file
 from torch import nn
+from torch.nn.utils import prune
 
 import lanewise as lw
 from lanewise.torch import export_weights, quantize, sparsify, spconv
@@ -51,16 +52,24 @@ def path(tmp_path):
     return tmp_path / "weights.safetensors"
 
 
+def pruned(model):
+    """Until a layer runs again, its `weight` is then that from before the change."""
+    for layer in model:
+        prune.random_unstructured(layer, "weight", 0.5).weight_orig.data += 1
+    return model
+
+
 @pytest.mark.parametrize("shape", [(8, 8, 1), (8, 5, 1), (8, 5, 3)])
-@pytest.mark.parametrize("prepare", [lambda model: model, sparsify])
-def test_the_c_api_gives_the_layers_result(path, shape, prepare):
+@pytest.mark.parametrize("prepare", [lambda model: model, sparsify, pruned])
+@pytest.mark.parametrize("with_example", [False, True])
+def test_the_c_api_gives_the_layers_result(path, shape, prepare, with_example):
     model, x = trained(spconv.SparseSequential(conv(*shape), nn.BatchNorm1d(shape[1]))), sparse()
-    export_weights(prepare(model), path)
+    export_weights(prepare(model), path, example=(x,) if with_example else None)
     assert model.training
     file, kernel_map = load_file(path), lw.conv_map(x.indices.numpy(), x.spatial_shape, shape[2], subm=True)
     assert file.keys() == {"0.weight", "0.scale", "0.bias"}
     out = lw.sparse_conv(x.features.numpy(), file["0.weight"], kernel_map, scale=file["0.scale"], bias=file["0.bias"])
-    np.testing.assert_allclose(out, model.eval()(x).features.detach(), atol=1e-5)
+    np.testing.assert_allclose(out, model.eval()(x).features.detach(), rtol=1e-5, atol=1e-5)
 
 
 class Block(spconv.SparseModule):
@@ -97,16 +106,40 @@ def changed_first(block, x):
     return on(block.conv2(on(block.conv1(x), lambda f: block.norm1(f.relu_())), x), block.norm2)
 
 
-@pytest.mark.parametrize(
-    ("order", "pairs"), [(usual, ["11", "22"]), (norm_first, ["12"]), (read_twice, ["22"]), (changed_first, [])]
-)
+def read_without_gradient(block, x):
+    y = block.conv1(x)
+    return on(on(block.conv2(on(y, block.norm1)), block.norm2), lambda f: f * (y.features > 0))
+
+
+def kept(block, x):
+    block.last = block.conv1(x)
+    return on(block.conv2(on(block.last, block.norm1)), block.norm2)
+
+
+def norm_twice(block, x):
+    return usual(block, on(x, block.norm1))
+
+
+PAIRS = {
+    usual: ["11", "22"],
+    norm_first: ["12"],
+    read_twice: ["22"],
+    torch.inference_mode()(read_twice): ["22"],
+    read_without_gradient: ["22"],
+    kept: ["22"],
+    norm_twice: ["22"],
+    changed_first: [],
+}
+
+
+@pytest.mark.parametrize(("order", "pairs"), PAIRS.items())
 @pytest.mark.parametrize("with_example", [False, True])
 def test_a_norm_is_folded_only_if_it_alone_reads_the_convolution(path, order, pairs, with_example):
     model = nn.ModuleList([Block(order)]) if not with_example else spconv.SparseSequential(Block(order))
     found = folded(model, path, example=(sparse(),) if with_example else None)
     assert found == {f"0.conv{a}": f"0.norm{b}" for a, b in pairs}
-    kept = {key.removesuffix(".scale") for key in load_file(path) if "norm" in key and "scale" in key}
-    assert kept == {"0.norm1", "0.norm2"} - set(found.values())
+    apart = {key.removesuffix(".scale") for key in load_file(path) if "norm" in key and "scale" in key}
+    assert apart == {"0.norm1", "0.norm2"} - set(found.values())
 
 
 def test_a_model_that_must_be_run(path):
@@ -124,11 +157,40 @@ def test_a_model_that_must_be_run(path):
 def test_a_shared_convolution_is_not_folded(path):
     shared = conv()
     assert not folded(spconv.SparseSequential(shared, nn.BatchNorm1d(8), shared), path)
+    assert not folded(nn.ModuleList([spconv.SparseSequential(shared, nn.BatchNorm1d(8)), shared]), path)
+
+
+def test_a_hook_may_read_the_convolution(path):
+    model = spconv.SparseSequential(conv(), nn.BatchNorm1d(8))
+    model[0].register_forward_hook(lambda _layer, _args, y: on(y, torch.tanh))
+    assert not folded(model, path)
+
+
+def test_a_parent_may_keep_each_step_of_a_sequence(path):
+    class Encoder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.stages = spconv.SparseSequential(conv(), spconv.SparseSequential(nn.BatchNorm1d(8), conv()))
+
+        def forward(self, batch):
+            x = batch["x"]
+            return [x := stage(x) for stage in self.stages]
+
+    with pytest.raises(ValueError, match="when stages runs, so example must be"):
+        export_weights(Encoder(), path)
+    assert not folded(Encoder(), path, example=({"x": sparse()},))
+
+
+def test_dense_layers_may_follow(path):
+    dense = spconv.ToDense(), nn.Flatten(), nn.Linear(8 * 4**3, 2)
+    assert folded(spconv.SparseSequential(conv(), spconv.SparseBatchNorm(8), *dense), path) == {"0": "1"}
 
 
 def test_refusals(path):
     with pytest.raises(ValueError, match="no sparse convolution"):
         export_weights(nn.Linear(2, 2), path)
+    with pytest.raises(TypeError, match="example is a SparseConvTensor"):
+        export_weights(conv(), path, example=sparse())
     with pytest.raises(ValueError, match="0 is in int8"):
         export_weights(quantize(spconv.SparseSequential(conv()), [(sparse(),)]), path)
     with pytest.raises(ValueError, match="1 has no running statistics"):
