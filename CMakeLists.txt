@@ -34,8 +34,10 @@ if(CMAKE_CROSSCOMPILING)
   string(APPEND machine "[host_machine]\n${host}\ncpu = 'any'\nendian = 'little'\n")
 endif()
 
-# Meson keeps its first toolchain, so each toolchain and set of options has a folder of its own.
-string(MD5 key "${machine}${LANEWISE_MESON_OPTIONS}")
+# Meson keeps its first toolchain, so each toolchain and set of options has a folder of its own. So has each version,
+# which is in the libraries' names.
+file(STRINGS meson.build version REGEX "^ *version:")
+string(MD5 key "${machine}${LANEWISE_MESON_OPTIONS}${version}")
 string(SUBSTRING ${key} 0 8 key)
 set(work "${CMAKE_CURRENT_BINARY_DIR}/${key}")
 if(NOT EXISTS "${work}/meson/build.ninja")
@@ -50,13 +52,13 @@ if(NOT EXISTS "${work}/meson/build.ninja")
   endif()
 endif()
 
-file(MAKE_DIRECTORY "${work}/include")
 configure_file("${work}/meson/cmake/lanewise-config.cmake" "${work}/lib/cmake/lanewise/lanewise-config.cmake" COPYONLY)
 include("${work}/lib/cmake/lanewise/lanewise-config.cmake")
 set(files "")
 foreach(target lanewise::lanewise lanewise::static lanewise::openmp)
   if(TARGET ${target})
-    set_target_properties(${target} PROPERTIES IMPORTED_GLOBAL TRUE)
+    set_target_properties(${target} PROPERTIES
+      IMPORTED_GLOBAL TRUE INTERFACE_INCLUDE_DIRECTORIES "${CMAKE_CURRENT_SOURCE_DIR}/include")
     add_dependencies(${target} lanewise-build)
     get_target_property(file ${target} IMPORTED_LOCATION)
     get_target_property(import ${target} IMPORTED_IMPLIB)
