@@ -3,7 +3,7 @@
  *     cc -O2 -pthread unet.c $(pkg-config --cflags --libs lanewise) -o unet
  *     ./unet unet.safetensors SCAN.bin...
  * A scan is float32 rows of x, y, z and one more value, as KITTI's. SCAN.bin.labels gets an int8 for each point: its
- * class, or -1 if it is out of range.
+ * class, or -1 if it is out of range. A scan past MAX_POINTS or MAX_SITES is skipped.
  *
  * run() is called once at start-up with the largest counts, and then only asks for sizes. Nothing is allocated later.
  */
@@ -362,8 +362,7 @@ static int64_t read_scan(const char *path)
     require(descriptor >= 0 && fstat(descriptor, &about) == 0 && S_ISREG(about.st_mode), path, "it is not a file");
     const int64_t row_bytes = sizeof(float[COLUMNS]), count = about.st_size / row_bytes;
     require(about.st_size % row_bytes == 0, path, "a scan is rows of COLUMNS float32 values");
-    require(count <= MAX_POINTS, path, "it has more than MAX_POINTS points");
-    require(read(descriptor, points, about.st_size) == about.st_size, path, "it can't be read");
+    require(count > MAX_POINTS || read(descriptor, points, about.st_size) == about.st_size, path, "it can't be read");
     close(descriptor);
     return count;
 }
@@ -403,12 +402,12 @@ int main(int argc, char **argv)
     int skipped = 0;
     for (int i = 2; i < argc; i++) {
         const int64_t count = read_scan(argv[i]);
-        const lw_status status = run(count);
+        const lw_status status = count > MAX_POINTS ? LW_ERROR_CAPACITY : run(count);
         require(status == LW_OK || status == LW_ERROR_CAPACITY, argv[i], lw_last_error());
         if (status == LW_OK)
             write_labels(argv[i], count);
         else
-            printf("%s is skipped: %s\n", argv[i], lw_last_error());
+            printf("%s is skipped: %s\n", argv[i], count > MAX_POINTS ? "it has too many points" : lw_last_error());
         skipped |= status != LW_OK;
     }
     return skipped;

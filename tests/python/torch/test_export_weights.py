@@ -244,10 +244,12 @@ def test_a_stored_file_runs_in_fixed_memory(tmp_path):
     weights, case = STORED / "unet.safetensors", np.load(STORED / "unet.npz")
     scattered = (torch.rand(100_000, 4) - 0.5) * torch.tensor([100, 100, 12, 1])
     counting = {**os.environ, "LD_PRELOAD": str(BUILD / "tests/programs/libcount_allocations.so")}
-    done, labels = label(weights, tmp_path, ground(9), scattered, case["points"], ground(20_000), env=counting)
+    scans = ground(250_001), scattered, case["points"], ground(20_000)
+    done, labels = label(weights, tmp_path, *scans, env=counting)
     assert done.returncode == 1
+    assert "0.bin is skipped: it has too many points" in done.stdout
     assert "1.bin is skipped: conv_map: the map has 9" in done.stdout
-    assert labels[1] is None
+    assert labels[0] is labels[1] is None
     assert np.array_equal(labels[2], case["labels"])
     if "LANEWISE_UNET" not in os.environ:
         assert done.stderr.endswith(" allocations\n")
