@@ -63,7 +63,8 @@ def export_weights(model: nn.Module, path: str | os.PathLike[str], *, example: t
     norm_of = readers.pairs()
 
     names = {layer: name for name, layer in model.named_modules()}
-    tensors, metadata = {}, {"lanewise": "1"}
+    tensors: dict[str, Tensor] = {}
+    metadata = {"lanewise": "1"}
     for layer, name in names.items():
         prefix = f"{name}." if name else ""
         if isinstance(layer, SparseConvolution):
