@@ -44,7 +44,7 @@ static void pack_for_the_fuzzer(bool keep_plain)
         packing.out_channels = right.in_channels;
     } else if (mistake(32)) {
         packing.kernel_size[0] = 1;
-    } else if (mistake(32) && right.dtype != LW_FLOAT32) {
+    } else if (mistake(32) && ref_dtype_bytes(right.dtype) == 2) {
         packing.dtype = right.dtype == LW_FLOAT16 ? LW_BFLOAT16 : LW_FLOAT16;
     }
     const lw_context *context = mistake(32) ? NULL : call_context();

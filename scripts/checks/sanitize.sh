@@ -59,7 +59,8 @@ step_tsan-clang() {
 
 # run_fuzzer ARGUMENT...: a failing input is saved in the build directory. To replay it, give it to the program.
 run_fuzzer() {
-    sanitized "$fuzz/tests/fuzz/lanewise-fuzz" -len_control=0 -max_len=128 -timeout=120 -artifact_prefix="$fuzz/" "$@"
+    sanitized "$fuzz/tests/fuzz/lanewise-fuzz" -len_control=0 -max_len=128 -timeout=120 -verbosity=0 -print_funcs=0 \
+        -artifact_prefix="$fuzz/" "$@"
 }
 
 step_fuzz() {

@@ -48,7 +48,8 @@ static void pack_range(const void *shared, int64_t first, int64_t count)
 
 void lw_pack_taps(const lw_call *call, lw_weight_shape shape, const void *weight, float *packed)
 {
-    const packing job = plan_taps(call, shape, weight, packed);
+    /* Weights of no channels may be NULL, to which C lets nothing be added. */
+    const packing job = plan_taps(call, shape, weight ? weight : packed, packed);
     lw_run_ranges(call, shape.taps, job.tap_words * 8, pack_range, &job);
     if (shape.winograd)
         LW_PICK(lw_conv_table, call, LW_FLOAT32)
