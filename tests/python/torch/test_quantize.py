@@ -122,17 +122,48 @@ def test_a_layer_that_uses_two_views_of_its_weight_stays_in_float32():
     assert_close(quantize(conv, [(x,)])(x), conv(x))
 
 
-def test_a_reader_with_coarse_steps_spoils_no_other():
+@pytest.mark.parametrize(
+    "use",
+    [
+        pytest.param(lambda model, x: model.coarse(x).features, id="layer"),
+        pytest.param(lambda _, x: x.features, id="result"),
+        pytest.param(lambda model, x: model.stem(model.given).features + x.features, id="sum"),
+    ],
+)
+def test_a_reader_with_coarse_steps_spoils_no_other(use):
     class Joined(UNet):
         def forward(self, features, indices):
-            x = self.fine(self.stem(spconv.SparseConvTensor(features, indices, SHAPE, 2)))
-            self.head(x.replace_feature(torch.cat([x.features, self.loud(x.replace_feature(features)).features], 1)))
-            return self.coarse(x).features
+            self.given = spconv.SparseConvTensor(features, indices, SHAPE, 2)
+            x = self.fine(self.stem(self.given))
+            self.head(x.replace_feature(torch.cat([x.features, self.loud(self.given).features], 1)))
+            return use(self, x)
 
     model = Joined()
     model.loud = spconv.SubMConv3d(4, 8, 1)
     seeded(model).loud.weight.data *= 1e4
     assert error(quantize(model, [voxels()])(*voxels()), model(*voxels())) < 0.08
+
+
+def test_a_sum_of_maps_is_not_in_the_steps_of_their_concatenation():
+    class Branches(nn.ModuleList):
+        def forward(self, x):
+            first, second, loud = (self[i](x) for i in range(3))
+            return self[3](torch.cat([second, loud], 1)), first + second
+
+    model, x = seeded(Branches(nn.Conv2d(16, 8, 1) for _ in range(4))), scene()
+    model[2].weight.data *= 1e4
+    assert error(quantize(sparsify(model), [(x,)])(x), model(x)) < 0.03
+
+
+def test_a_result_does_not_saturate_where_its_reader_does():
+    class Both(nn.Sequential):
+        def forward(self, x):
+            return (y := self[0](x)), self[1](y)
+
+    model, x = Both(nn.Conv2d(16, 8, 1), nn.Conv2d(8, 8, 1)), scene().abs()
+    model[0].weight.data[:] = 1
+    narrow, x = quantize(sparsify(model), [(x,)]), (x > 0) * x.max()
+    assert error(narrow(x)[0], model(x)[0]) < 0.01
 
 
 def test_the_model_keeps_its_own_names():

@@ -192,6 +192,19 @@ def test_memory_that_is_not_there_yet_is_never_read():
         calls_of(model, scene())
 
 
+def test_the_result_of_a_part_may_become_the_data_of_a_tensor():
+    model, x, kept = nn.Sequential(nn.Conv2d(16, 4, 3)), scene(), torch.ones(1)
+    kept.data = sparsify(model)[0](x)
+    assert kept.ndim == 4
+    assert_same(kept, model(x))
+
+
+def test_a_lazy_layer_is_left():
+    model, lazy = nn.Sequential(nn.Conv2d(16, 4, 3)), nn.Sequential(nn.LazyConv2d(4, 3))
+    lazy.load_state_dict(model.state_dict())
+    assert_same(sparsify(lazy)(x := scene()), model(x))
+
+
 def test_a_write_to_an_input_after_its_layer_is_not_seen():
     class Overwrites(nn.Module):
         def __init__(self):

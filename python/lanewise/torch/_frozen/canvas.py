@@ -21,7 +21,6 @@ from .rules import MAPS, joined, listed
 _CANVAS, _CANVASES, _VOLUMES = (1, 0), (0, 2, 1), (0, 4, 1, 2, 3)
 # A smaller matrix is no canvas, and costs little anyway.
 _LEAST_PIXELS = 1 << 14
-_SET_DATA = vars(torch._C.TensorBase)["data"].__set__
 
 
 def _canvas(*shape: Any, **options: Any) -> Any:
@@ -37,9 +36,6 @@ def _canvas(*shape: Any, **options: Any) -> Any:
 
 class Canvases(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        # PyTorch shows this call to no subclass of the value, and would copy a tensor that has no memory.
-        if func == _SET_DATA:
-            args = plain(args)
         result = _canvas(*args, **kwargs or {}) if func is torch.zeros else NotImplemented
         return func(*args, **kwargs or {}) if result is NotImplemented else result
 

@@ -120,6 +120,14 @@ class Deferred(Tensor):
         return func(*plain(args), **{name: plain(value) for name, value in (kwargs or {}).items()})
 
 
+@torch.library.impl("aten::_has_compatible_shallow_copy_type", "PythonTLSSnapshot")
+def _(tensor: Tensor, data: Tensor) -> Any:
+    """`tensor.data = data` would copy a tensor that has no memory yet. Only this check sees a subclass before that."""
+    plain(data)
+    with torch._C.DisableTorchFunction():
+        return torch.ops.aten._has_compatible_shallow_copy_type.default.decompose(tensor, data)
+
+
 def is_open(x: object) -> TypeGuard[Deferred]:
     """Whether it is still held as rows."""
     return isinstance(x, Deferred) and x.image.memory is None

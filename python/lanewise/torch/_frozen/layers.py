@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch._prims_common import suggest_memory_format
+from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.utils.parametrize import is_parametrized
 from torch.utils._pytree import tree_any_only, tree_map_only
 
@@ -151,8 +152,9 @@ def _mixed(kind: Any, is_root: bool, is_served: bool) -> Any:
 
 
 def convert(layer: nn.Module, is_root: bool, with_dense: bool) -> None:
-    """In place. The class of a parametrized or scripted layer is PyTorch's to manage."""
-    if isinstance(layer, Sparsified | torch.jit.ScriptModule | torch.fx.GraphModule) or is_parametrized(layer):
+    """In place. The class of a parametrized, lazy or scripted layer is PyTorch's to manage."""
+    is_managed = isinstance(layer, LazyModuleMixin | torch.jit.ScriptModule | torch.fx.GraphModule)
+    if isinstance(layer, Sparsified) or is_managed or is_parametrized(layer):
         return
     is_served = isinstance(layer, SparseConvolution) or (with_dense and _is_served(layer))
     if is_root or is_served:

@@ -1,6 +1,7 @@
 """Rows of features whose last steps are still open, so that a convolution's epilogue can take them.
 
 So is their type. An int8 layer writes int8 if the next to ask is an int8 layer, in the steps that it asks for.
+Those may be too coarse or too few for another reader, so one that wants float32 has the layer run again.
 """
 
 from collections.abc import Callable
@@ -27,6 +28,11 @@ class _Results:
     values: Tensor | None = None
     int8: Tensor | None = None
     step: float = 0
+    # An int8 layer has read these rows alone, and not only in a concatenation, so the step fits their own range.
+    is_fitted: bool = False
+
+    def widened(self) -> Tensor | None:
+        return self.int8.float() * self.step if self.values is None and self.int8 is not None else self.values
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +65,7 @@ class Rows:
     def convolved(self, conv: Callable[..., Tensor], kernel: Kernel, bias: Tensor | None) -> "Rows":
         """`conv` takes the features, the weight, and the epilogue of operators.py."""
         features = self.quantized(kernel.step) if kernel.step else self.values
+        self.known.is_fitted |= kernel.step > 0
 
         def finish(*epilogue: Any) -> Tensor:
             return conv(features, kernel.weight, *epilogue, 1.0, False)
@@ -80,10 +87,9 @@ class Rows:
 
     @property
     def values(self) -> Tensor:
-        if not self._is_done:
-            residual = self.residual and _widened(self.residual)
-            self.known.values = self.finish(self.scale, self.bias, residual, self.relu)
-        return _widened(self.known)
+        if self.known.values is None:
+            self.known.values = self.finish(self.scale, self.bias, self.residual and self.residual.widened(), self.relu)
+        return self.known.values
 
     def quantized(self, step: float) -> Tensor:
         known = self.known
@@ -93,7 +99,14 @@ class Rows:
         is_finer = step < known.step
         int8 = self.narrow(self, step) if is_finer or not self._is_done else None
         if int8 is None:
-            int8 = (self.values / step).nan_to_num_().round_().clamp_(-128, 127).to(torch.int8)
+            values = known.widened()
+            int8 = (
+                ((self.values if values is None else values) / step)
+                .nan_to_num_()
+                .round_()
+                .clamp_(-128, 127)
+                .to(torch.int8)
+            )
         if is_finer or known.int8 is None:
             known.int8, known.step = int8, step
         return int8
@@ -118,15 +131,8 @@ class Rows:
     def plus(self, other: "Rows") -> "Rows":
         if (self.relu or self._is_done) and not (other.relu or other._is_done):
             self, other = other, self
-        residual = other.known if other._is_done else _Results(other.values)
+        residual = other.known if other.known.is_fitted else _Results(other.values)
         return replace(self._open(self.relu or self.residual is not None), residual=residual)
 
     def rectified(self) -> "Rows":
         return replace(self._open(False), relu=True)
-
-
-def _widened(results: _Results) -> Tensor:
-    if results.values is None:
-        assert results.int8 is not None
-        results.values = results.int8.float() * results.step
-    return results.values

@@ -240,7 +240,8 @@ def _(parts: Any, dim: Any = 0, **options: Any) -> Any:
         return NotImplemented
     if not all(is_open(other) and _is_alike(x, other) and other.image.layout == x.image.layout for other in parts):
         return NotImplemented
-    images = [replace(each.image) for each in parts]
+    # A layer reads a part in the steps of the whole, which says nothing of the part's own range.
+    images = [replace(each.image, rows=Rows.moved(lambda values: values, each.image.rows)) for each in parts]
     pixels, rows = joined(images)
     whole = Rows.moved(lambda *values: torch.cat(values, 1), *rows)
     result = x.having(whole, pixels, sum(image.shape[-1] for image in images))
