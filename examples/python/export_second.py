@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import torch
-from centerpoint import block, generated_scan
 from torch import Tensor, nn
 
 import lanewise.onnx
@@ -36,7 +35,9 @@ class SecondEncoder(nn.Module):
             convs.append(spconv.SparseConv3d(before, after, 3, 2, padding, bias=False))
             convs += [spconv.SubMConv3d(after, after, 3, bias=False) for _ in range(2)]
         convs.append(spconv.SparseConv3d(64, 128, (3, 1, 1), (2, 1, 1), bias=False))
-        self.layers = spconv.SparseSequential(*map(block, convs))
+        self.layers = spconv.SparseSequential()
+        for conv in convs:
+            self.layers.add(spconv.SparseSequential(conv, nn.BatchNorm1d(conv.out_channels, eps=1e-3), nn.ReLU()))
 
     def forward(self, points: Tensor) -> Tensor:
         means, cells, _ = lanewise.torch.voxelize(points, VOXEL_SIZE, POINT_RANGE, 5, 40_000, mean=True)
@@ -51,8 +52,9 @@ def main() -> None:
     parser.add_argument("--weights", type=Path, help="a state dict of SecondEncoder")
     parser.add_argument("--out", type=Path, default=Path("second.onnx"))
     args = parser.parse_args()
+    road = np.random.default_rng(0).uniform((0, -10, -1.8, 0), (20, 10, -1.7, 1), (16_000, COLUMNS)).astype(np.float32)
     try:
-        scan = np.fromfile(args.scan, "<f4").reshape(-1, COLUMNS) if args.scan else generated_scan()[:, :4].numpy()
+        scan = np.fromfile(args.scan, "<f4").reshape(-1, COLUMNS) if args.scan else road
     except (OSError, ValueError) as error:
         parser.error(f"cannot read {args.scan} as float32 rows of {COLUMNS}: {error}")
 
