@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "inputs/random.h"
+
 static const encoder_window same = {LW_CONV_SUBMANIFOLD, {3, 3, 3}, {1, 1, 1}, {1, 1, 1}};
 static const encoder_window halve = {LW_CONV_REGULAR, {3, 3, 3}, {2, 2, 2}, {1, 1, 1}};
 static const encoder_window halve_unpadded_z = {LW_CONV_REGULAR, {3, 3, 3}, {2, 2, 2}, {0, 1, 1}};
@@ -69,17 +71,15 @@ lw_conv_map_args encoder_geometry(const encoder_window *window, const int64_t sh
 }
 
 typedef struct seeder {
-    uint64_t state;
+    rng generator;
     float *next;
 } seeder;
 
 static const float *draw(seeder *from, int64_t count, float low, float high)
 {
     const float *first = from->next;
-    for (int64_t i = 0; i < count; i++) {
-        from->state = from->state * 6364136223846793005U + 1442695040888963407U; /* Knuth's MMIX generator */
-        *from->next++ = low + (high - low) * (float)(from->state >> 40) * 0x1p-24f;
-    }
+    for (int64_t i = 0; i < count; i++)
+        *from->next++ = random_uniform(&from->generator, low, high);
     return first;
 }
 
@@ -89,14 +89,13 @@ static int64_t fan_in(const encoder_model *model, int layer)
     return kernel[0] * kernel[1] * kernel[2] * encoder_in_channels(model, layer);
 }
 
-float *encoder_seed_parameters(const encoder_model *model, uint64_t seed,
-                               encoder_parameters parameters[ENCODER_MAX_LAYERS])
+float *encoder_seed_parameters(const encoder_model *model, encoder_parameters parameters[ENCODER_MAX_LAYERS])
 {
     int64_t count = 0;
     for (int i = 0; model->layers[i].window; i++)
         count += model->layers[i].channels * (fan_in(model, i) + 2);
     float *block = count ? malloc(count * sizeof *block) : NULL;
-    seeder from = {seed, block};
+    seeder from = {{1}, block};
 
     for (int i = 0; block && model->layers[i].window; i++) {
         /* Activations stay near 1: He's initialisation for the share of taps that find a neighbour, scaled down where

@@ -52,7 +52,6 @@ lw_conv_map_args encoder_geometry(const encoder_window *window, const int64_t sh
                                   int64_t num_voxels);
 
 /* Stands in for a checkpoint. The parameters point into the block returned, which the caller frees; NULL: no memory. */
-float *encoder_seed_parameters(const encoder_model *model, uint64_t seed,
-                               encoder_parameters parameters[ENCODER_MAX_LAYERS]);
+float *encoder_seed_parameters(const encoder_model *model, encoder_parameters parameters[ENCODER_MAX_LAYERS]);
 
 #endif

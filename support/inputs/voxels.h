@@ -7,7 +7,7 @@
 #include "encoder/model.h"
 #include "scan.h"
 
-enum { SITE_COLUMNS = 4, KERNEL_TAPS = 27 };
+enum { SITE_COLUMNS = 4 };
 
 typedef struct voxel_grid {
     float voxel_size[3];

@@ -39,7 +39,7 @@ static void create(const lw_context *context, void *data)
 job encoder_job(scan cloud, const encoder_model *model)
 {
     frame *work = duplicate(&(frame){.model = *model, .cloud = cloud}, sizeof *work);
-    work->checkpoint = encoder_seed_parameters(model, 1, work->parameters);
+    work->checkpoint = encoder_seed_parameters(model, work->parameters);
     require_of_encoder(work->checkpoint ? LW_OK : LW_ERROR_MEMORY);
     for_each_isa(create, work);
     int64_t shape[3];

@@ -24,12 +24,12 @@ job im2col_job(neighbours pairs, int64_t channels, lw_dtype dtype)
         .size = sizeof args,
         .num_voxels = pairs.num_voxels,
         .num_pairs = pairs.num_pairs,
-        .taps = KERNEL_TAPS,
+        .taps = pairs.taps,
         .channels = channels,
         .outidx_offset = pairs.outidx_offset,
         .valid_indices = pairs.valid_indices,
         .grad_out = random_values(&generator, pairs.num_voxels * channels, dtype),
-        .out = allocate(KERNEL_TAPS, grad_bytes),
+        .out = allocate(pairs.taps, grad_bytes),
         .dtype = dtype,
     };
     return (job){
@@ -41,7 +41,7 @@ job im2col_job(neighbours pairs, int64_t channels, lw_dtype dtype)
         .input = args.grad_out,
         .input_bytes = grad_bytes,
         .output = args.out,
-        .output_bytes = KERNEL_TAPS * grad_bytes,
-        .rate_bytes = KERNEL_TAPS * grad_bytes,
+        .output_bytes = pairs.taps * grad_bytes,
+        .rate_bytes = pairs.taps * grad_bytes,
     };
 }

@@ -1,6 +1,5 @@
 /* The operators as a careful programmer would write them in plain C: sensible loop orders, one thread, built at -O2.
- * They take the library's arguments, which must be valid, contiguous, finite, fp32 and int32, and link to libm alone.
- */
+ * They take the library's arguments, which must be valid, contiguous, finite, fp32 and int32. */
 #ifndef SUPPORT_PLAIN_H
 #define SUPPORT_PLAIN_H
 

@@ -11,8 +11,7 @@ static int64_t out_size(const lw_conv_map_args *args, int64_t axis)
     return (size - overhang - 1) / stride + 1; /* the dividend is not negative in a valid layer */
 }
 
-/* Moves `site` across a tap: a submanifold output to its input, any other input to its output. False if none is there.
- */
+/* Moves `site` across a tap: a submanifold output to its input, any other input to its output. False: none. */
 static bool cross_tap(const lw_conv_map_args *args, const lw_conv_map_info *info, int32_t tap, ref_site *site)
 {
     site->tap = tap;

@@ -38,7 +38,7 @@ static void test_residual_blocks(scan cloud)
 static void test_frames(scan cloud)
 {
     encoder_parameters parameters[ENCODER_MAX_LAYERS];
-    float *checkpoint = encoder_seed_parameters(&centerpoint_model, 1, parameters);
+    float *checkpoint = encoder_seed_parameters(&centerpoint_model, parameters);
     EXPECT(checkpoint);
     encoder *net = NULL;
     require(encoder_create(NULL, &centerpoint_model, parameters, &net));

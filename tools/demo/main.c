@@ -1,4 +1,4 @@
-/* lanewise-demo: feeds every operator from one LiDAR scan, times it on each ISA and checks it against the reference. */
+/* lanewise-demo: times the stages of stages.c on one LiDAR scan and each ISA, and checks them against the reference. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

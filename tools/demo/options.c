@@ -9,7 +9,7 @@
 static const char usage[] = "usage: lanewise-demo [SCAN.bin] [--columns N] [--threads N]\n";
 
 static const char help[] =
-    "\nRuns the operators on a LiDAR scan with each instruction set, and checks them against a reference.\n\n"
+    "\nTimes six operators and an encoder on a LiDAR scan with each instruction set, and checks their results.\n\n"
     "  SCAN.bin     float32 rows of x, y, z, ... in metres, with no header (default: a generated scan)\n"
     "  --columns N  values in a row (default: 4, or 5 for a .pcd.bin)\n"
     "  --threads N  threads for the library; plain C always has one (default: 1)\n\n"

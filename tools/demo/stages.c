@@ -31,7 +31,7 @@ static stage attend(const scene *input, const char *name, const char *purpose, b
     float *scores = allocate(pairs->num_pairs * HEADS, sizeof *scores);
     int32_t *voxel_of = allocate(pairs->num_pairs, sizeof *voxel_of);
     for (int64_t pair = 0; pair < pairs->num_pairs; pair++) {
-        voxel_of[pair] = pairs->valid_indices[pair] / KERNEL_TAPS;
+        voxel_of[pair] = (int32_t)(pairs->valid_indices[pair] / pairs->taps);
         const float *from = voxel_centre(input, voxel_of[pair]);
         const float *to = voxel_centre(input, pairs->outidx_offset[pair]);
         for (int head = 0; head < HEADS; head++)
