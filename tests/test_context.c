@@ -5,7 +5,7 @@
 
 static void names_and_version(void)
 {
-    static const char *const names[] = {"best", "generic", "neon", "avx2", "avx512"};
+    static const char *const names[LAST_ISA + 1] = {"best", "generic", "neon", "avx2", "avx512"};
     for (lw_isa isa = 0; isa < (lw_isa)COUNT(names); isa++)
         assert_string_equal(lw_isa_name(isa), names[isa]);
     assert_null(lw_isa_name(COUNT(names)));
@@ -100,7 +100,7 @@ static const test_operator op = {.name = "context_create", .call = create, .expe
 static void refusals(void)
 {
     lw_context_args args = {.size = sizeof args, .threads = 2, .parallel_for = unused_pool};
-    refuse_enum(MEMBER(args, isa), LW_ISA_AVX512 + 1);
+    refuse_enum(MEMBER(args, isa), LAST_ISA + 1);
     refuse_value(MEMBER(args, threads), -1, LW_ERROR_ARGUMENT);
     refuse_value(MEMBER(args, threads), LW_MAX_THREADS + 1, LW_ERROR_LIMIT);
     refuse_pointer(MEMBER(args, parallel_for), NULL);

@@ -1,7 +1,7 @@
 #include "groups.h"
 #include "harness/layers.h"
 
-enum { PACKED_HEADER_BYTES = 64, MAX_INT8_TERMS = 131071 };
+enum { PACKED_HEADER_BYTES = 64 };
 
 static lw_sparse_conv_args args;
 static const void *plain_weight; /* for the reference, if the call has it packed */
@@ -155,8 +155,6 @@ static const test_operator int8_op = {
     .nan_sign_varies = true,
     .shapes = &int8_shapes,
 };
-
-enum { WITHOUT_SCALE = 1, WITHOUT_BIAS = 2, WITHOUT_RESIDUAL = 4, WITHOUT_EPILOGUE = 7 };
 
 /* Packing goes to the pool only when the weights are large. */
 static void packing_threads(void)

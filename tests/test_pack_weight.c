@@ -30,7 +30,7 @@ static void reference(const void *call)
     expect_opaque(&args.packed_weight, NULL);
 }
 
-/* in_channels, out_channels: multiples of every tile, so that no ISA pads them. */
+/* in_channels, out_channels. The second is a multiple of every tile, so that no ISA pads it. */
 static const shape_lists shapes = {
     .small = SHAPES(SHAPE(5, 64)),
 };

@@ -170,7 +170,7 @@ static void build(void)
     INPUT(args.bias, LW_FLOAT32, 1, out, .flags = OPTIONAL);
     INPUT(args.residual, args.out_dtype, args.num_outputs, out, .flags = OPTIONAL);
     OUTPUT(args.out, args.out_dtype, args.num_outputs, out);
-    require(args.dtype != LW_INT8 || times(taps, in) <= 131071);
+    require(args.dtype != LW_INT8 || times(taps, in) <= MAX_INT8_TERMS);
     require(!args.winograd || (g.kernel_size[0] == 3 && g.kernel_size[1] == 3 && g.stride[0] < 2 && g.stride[1] < 2 &&
                                g.dilation[0] < 2 && g.dilation[1] < 2 && in <= 2048 && out <= 2048));
 }
@@ -193,7 +193,12 @@ static void reference(const void *call)
     expect(&args.out, ref_palette_conv(call));
 }
 
-/* in_channels, out_channels, winograd, batch_size, height, width, sparseness, relu */
+static const char *multiplier(const lw_context *context)
+{
+    return lw_conv_multiplier(context, args.dtype, args.in_channels);
+}
+
+/* in_channels, out_channels, winograd, batch_size, height, width, sparseness, relu, is_int8 */
 static const shape_lists shapes = {
     .checked = SHAPES(SHAPE(EVERY, UP_TO(4), 1, 1, 4, 5), SHAPE(UP_TO(4), EVERY, 1, 1, 5, 4),
                       SHAPE(UP_TO(9), UP_TO(20), EVERY, EVERY, EVERY, UP_TO(13)), SHAPE(2, 3, EVERY, 1, 41, 47, 1),
@@ -212,6 +217,7 @@ static const test_operator op = {
     .rules = every_row_has_a_pixel,
     .expect = reference,
     .restate = pack,
+    .multiplier = multiplier,
     .nan_sign_varies = true,
     .shapes = &shapes,
 };
@@ -229,7 +235,7 @@ static void empty_space_is_one_row_and_a_border(void)
 /* One tile of ones, but for pixel (1, 1), with a weight of ones. */
 static void make_tile(int64_t num_outputs, double odd_one)
 {
-    draw_call(&op, (variant){.absent = 7}, SHAPE(1, 1, 1, 1, 6, 6, 1));
+    draw_call(&op, (variant){.absent = WITHOUT_EPILOGUE}, SHAPE(1, 1, 1, 1, 6, 6, 1));
     args.padding[0] = args.padding[1] = 0;
     args.num_outputs = num_outputs;
     build_call();

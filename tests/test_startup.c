@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 /* Bit `isa` of a probe's exit status says that the ISA is available. */
-enum { PROBE_WARNED = 1, PROBE_HAS_FEATURES = 32, PROBE_RIGHT = 128, PROBE_NOT_STARTED = 126 };
+enum { PROBE_WARNED = 1, PROBE_HAS_FEATURES = 64, PROBE_RIGHT = 128, PROBE_NOT_STARTED = 126 };
 
 enum { FIRST_CALLERS = 8, TIMEOUT_SECONDS = 60 };
 

@@ -25,7 +25,7 @@ static lw_status create(const lw_context *unused, const void *given)
     if (!context)
         return status;
 
-    lw_isa best = args.isa ? args.isa : LW_ISA_AVX512;
+    lw_isa best = args.isa ? args.isa : LAST_ISA;
     while (!lw_isa_available(best))
         best--;
     if (lw_context_isa(context) != best || lw_context_threads(context) != (args.threads ? args.threads : 1))
@@ -39,6 +39,6 @@ const test_operator context_create = {
     .call = create,
     .args = &args,
     .args_bytes = sizeof args,
-    .fields = FIELDS(CHOICE(args.isa, LW_ISA_AVX512), SIZE(args.threads, 0, LW_MAX_THREADS, 4)),
+    .fields = FIELDS(CHOICE(args.isa, LAST_ISA), SIZE(args.threads, 0, LW_MAX_THREADS, 4)),
     .build = build,
 };

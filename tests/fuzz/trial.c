@@ -22,7 +22,7 @@ static struct tally {
 static lw_context *draw_context(void)
 {
     static const int32_t threads[] = {1, 2, 3, 7, 64, LW_MAX_THREADS};
-    const lw_isa isa = (lw_isa)draw(current.large ? LW_ISA_GENERIC : LW_ISA_BEST, LW_ISA_AVX512);
+    const lw_isa isa = (lw_isa)draw(current.large ? LW_ISA_GENERIC : LW_ISA_BEST, LAST_ISA);
     pool = (test_pool){.threads = threads[draw(current.large, COUNT(threads) - 1)]};
     if (isa == LW_ISA_BEST)
         return NULL;

@@ -38,7 +38,10 @@ static void check_pool(lw_isa isa, test_pool pool, pool_use use, bool first)
 static void check_other_multipliers(lw_isa isa)
 {
     const char *last = NULL;
-    for (lw_features allowed = 2 * LW_FEATURE_I8MM - 1;; allowed >>= 1) {
+    lw_features all = 0;
+    while (lw_feature_name(all + 1))
+        all = 2 * all + 1;
+    for (lw_features allowed = all;; allowed >>= 1) {
         test_pool pool = {.threads = 1, .disabled = ~allowed};
         lw_context *context = pool_context(isa, &pool);
         const char *name = current.op->multiplier(context);

@@ -77,8 +77,7 @@ typedef const int64_t *shape;
 #define SHAPE(...) ((const int64_t[]){__VA_ARGS__, SHAPE_END})
 #define SHAPES(...) ((const shape[]){__VA_ARGS__, NULL})
 
-/* ---- Arrays (arrays.c). Each is as large as the scalars say and no larger, and lasts until its call is judged. ----
- */
+/* ---- Arrays (arrays.c). Each is just as large as the scalars say, and lasts until its call is judged. ---- */
 
 enum {
     OPTIONAL = 1 << 0,    /* some calls leave it out */

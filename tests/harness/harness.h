@@ -26,6 +26,8 @@ typedef struct test_case {
 /* Ends the running test, which counts as neither passed nor failed. */
 void skip_because(const char *reason);
 
+enum { LAST_ISA = LW_ISA_AVX512 };
+
 /* Whether `isa` is available and LANEWISE_TEST_ISA does not name another. */
 bool isa_under_test(lw_isa isa);
 

@@ -61,6 +61,11 @@ lw_conv_map_export_args export_pairs(const void *map, const lw_conv_map_info *in
 /* Compares the first `bytes` of `got`. */
 void assert_info(const lw_conv_map_info *got, size_t bytes, const ref_map *want);
 
+/* A convolution's optional arrays, as a variant's `absent`. */
+enum { WITHOUT_SCALE = 1, WITHOUT_BIAS = 2, WITHOUT_RESIDUAL = 4, WITHOUT_EPILOGUE = 7 };
+
+enum { MAX_INT8_TERMS = 131071 };
+
 /* For int8 layers, whose scales must be finite: these bring sums of `terms` to about the range of int8. */
 void draw_int8_output(lw_dtype *out_dtype, float *residual_scale, int64_t terms);
 double int8_value(int64_t row, int64_t col);
