@@ -15,7 +15,7 @@ typedef struct lw_to_dense_args {
     int64_t channels;                   /* at most LW_MAX_CHANNELS */
     int64_t ndim;                       /* 1 to LW_MAX_DIMS */
     int64_t batch_size;                 /* at most LW_MAX_ROWS */
-    int64_t spatial_shape[LW_MAX_DIMS]; /* the first ndim count; each at most INT32_MAX */
+    int64_t spatial_shape[LW_MAX_DIMS]; /* the first ndim are read; each at most INT32_MAX */
     const void *features;               /* [num_voxels, channels] */
     const void *indices;                /* [num_voxels, 1 + ndim] as (batch, z, y, x), in any row order */
     void *out;                          /* the dense array */
@@ -38,7 +38,7 @@ typedef struct lw_to_dense_backward_args {
     int64_t channels;                   /* at most LW_MAX_CHANNELS */
     int64_t ndim;                       /* 1 to LW_MAX_DIMS */
     int64_t batch_size;                 /* at most LW_MAX_ROWS */
-    int64_t spatial_shape[LW_MAX_DIMS]; /* the first ndim count; each at most INT32_MAX */
+    int64_t spatial_shape[LW_MAX_DIMS]; /* the first ndim are read; each at most INT32_MAX */
     const void *grad_out;               /* the dense array's gradient */
     const void *indices;                /* [num_voxels, 1 + ndim] */
     void *grad_features;                /* [num_voxels, channels] */

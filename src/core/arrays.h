@@ -20,6 +20,7 @@ typedef struct lw_array {
     int32_t role;
 } lw_array;
 
+/* The most that one table may list. */
 enum { LW_MAX_ARRAYS = 12 };
 
 /* Checks that the workspace holds what the plan took, that each array is present, aligned and addressable, and that

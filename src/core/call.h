@@ -11,8 +11,8 @@ typedef struct lw_call {
     const lw_context *context;
     void *workspace;
     int64_t workspace_bytes;
-    int64_t taken_bytes;
-    bool is_query; /* of a size, for an operator that then needs no map */
+    int64_t taken_bytes; /* of the workspace, by the plan so far */
+    bool is_query;       /* only a size is asked for; set by the operators whose map may then be NULL */
 } lw_call;
 
 #define LW_TRY(expression)                      \

@@ -1,3 +1,4 @@
+/* What lw_context_create() settled. */
 #ifndef LW_CORE_CONTEXT_H
 #define LW_CORE_CONTEXT_H
 

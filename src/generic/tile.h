@@ -1,5 +1,4 @@
-/* The register tile of the convolution. Without FMA each product needs a register too, so 8 sums are what fits in 16.
- */
+/* The register tile of the convolution. Without FMA each product needs a register too, so 16 hold only 8 sums. */
 #ifndef LW_GENERIC_TILE_H
 #define LW_GENERIC_TILE_H
 

@@ -1,6 +1,7 @@
 /* To-dense and its gradient. The rows are sorted by cell, so the dense array is walked once and in order: a piece is
  * cleared and gets its values while it is in the cache. Both only move bytes. */
 #include "lanewise/dense.h"
+#include "ops/conv/axes.h"
 #include "ops/conv/sites.h"
 
 /* Cells in a tile of the forward pass, and rows in one of the backward pass. */

@@ -1,21 +1,17 @@
 #include "ops/conv/frame.h"
 
-#include "ops/conv/map.h"
-#include "ops/conv/sites.h"
+#include "ops/conv/axes.h"
+#include "ops/conv/table.h"
 
 lw_status lw_plan_frame(lw_call *call, lw_frame *frame)
 {
     LW_TRY(LW_CHECK_COUNT(call, frame, batch_size, LW_MAX_ROWS));
     LW_TRY(lw_check_axes(call, "spatial_shape", frame->shape, 2, 1));
     LW_TRY(lw_check_kernel_size(call, frame->kernel_size, 2, &frame->taps));
-    LW_TRY(lw_check_axes(call, "stride", frame->stride, 2, 0));
-    LW_TRY(lw_check_axes(call, "padding", frame->padding, 2, 0));
-    LW_TRY(lw_check_axes(call, "dilation", frame->dilation, 2, 0));
+    LW_TRY(lw_check_steps(call, frame->stride, frame->padding, frame->dilation, 2));
 
     int64_t padded[2], out[2];
     for (int axis = 0; axis < 2; axis++) {
-        lw_default_stride(&frame->stride[axis], 1);
-        lw_default_stride(&frame->dilation[axis], 1);
         const int64_t window = frame->dilation[axis] * (frame->kernel_size[axis] - 1) + 1;
         padded[axis] = frame->shape[axis] + 2 * frame->padding[axis];
         if (window > padded[axis])

@@ -1,5 +1,6 @@
 #include "ops/conv/layer.h"
 
+#include "ops/conv/axes.h"
 #include "ops/conv/int8.h"
 
 static lw_status match_kernel_size(const lw_call *call, const int64_t *given, const int64_t *built)

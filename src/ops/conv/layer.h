@@ -13,6 +13,7 @@ typedef struct lw_layer {
     lw_map map; /* set by lw_check_layer() */
 } lw_layer;
 
+/* Checks the layer against its map. A size query with no map gets the counts of the worst one. */
 lw_status lw_check_layer(const lw_call *call, lw_layer *layer, const void *map, int64_t map_bytes);
 
 #endif

@@ -1,8 +1,6 @@
 /* Reading a kernel map. */
 #include "ops/conv/map.h"
 
-#include "ops/conv/sites.h"
-
 /* "lwmap" and the layout's version. */
 static const uint64_t MAGIC = 0x01000070616D776C;
 
@@ -92,23 +90,6 @@ lw_status lw_map_check_rows(const lw_call *call, const lw_map *map, int64_t num_
         return lw_fail(call, LW_ERROR_ARGUMENT, "num_outputs is %" PRId64 ", but the map has %" PRId64, num_outputs,
                        outputs);
     return LW_OK;
-}
-
-lw_status lw_check_weight_kernel(const lw_call *call, const int64_t kernel_size[LW_MAX_DIMS], int64_t *taps)
-{
-    int ndim = LW_MAX_DIMS;
-    while (ndim > 1 && !kernel_size[ndim - 1])
-        ndim--;
-    return lw_check_kernel_size(call, kernel_size, ndim, taps);
-}
-
-lw_status lw_check_kernel_size(const lw_call *call, const int64_t *kernel_size, int64_t ndim, int64_t *taps)
-{
-    LW_TRY(lw_check_axes(call, "kernel_size", kernel_size, ndim, 1));
-    *taps = 1;
-    for (int axis = 0; axis < ndim; axis++)
-        *taps = lw_mul(*taps, kernel_size[axis]);
-    return lw_check_range(call, "the volume of kernel_size", *taps, 1, LW_MAX_TAPS);
 }
 
 /* Moves each pair's cursor on, and places the pair if there are `inputs`. Every tap visits the same cursors and lists,

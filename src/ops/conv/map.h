@@ -47,12 +47,6 @@ lw_status lw_assume_pairs(const lw_call *call, int64_t max_pairs, lw_map *map);
 lw_status lw_map_check_rows(const lw_call *call, const lw_map *map, int64_t num_inputs, int64_t num_outputs,
                             bool inverse);
 
-/* Checks a kernel's sizes, and gives its volume. */
-lw_status lw_check_kernel_size(const lw_call *call, const int64_t *kernel_size, int64_t ndim, int64_t *taps);
-
-/* The same for a weight's, which has 0 past its last axis. */
-lw_status lw_check_weight_kernel(const lw_call *call, const int64_t kernel_size[LW_MAX_DIMS], int64_t *taps);
-
 LW_INLINE lw_array lw_map_array(const lw_map *map, const void *buffer)
 {
     return (lw_array){"map", buffer, 1, map->info.map_bytes, 0, 1, LW_IN};

@@ -1,5 +1,7 @@
-/* lw_conv_map(): the geometry and its checks. map_submanifold.c and map_strided.c find the pairs. */
+/* lw_conv_map(): the geometry and its checks. map_submanifold.c, or map_sift.c and map_merge.c, find the pairs. */
 #include "ops/conv/map_build.h"
+
+#include "ops/conv/axes.h"
 
 static int64_t gcd(int64_t a, int64_t b)
 {
@@ -17,15 +19,11 @@ static lw_status check_geometry(const lw_call *call, lw_conv_map_args *args, int
     LW_TRY(lw_check_index_type(call, args->index_type));
     LW_TRY(lw_check_axes(call, "spatial_shape", args->spatial_shape, args->ndim, 1));
     LW_TRY(lw_check_kernel_size(call, args->kernel_size, args->ndim, taps));
-    LW_TRY(lw_check_axes(call, "stride", args->stride, args->ndim, 0));
-    LW_TRY(lw_check_axes(call, "padding", args->padding, args->ndim, 0));
-    LW_TRY(lw_check_axes(call, "dilation", args->dilation, args->ndim, 0));
+    LW_TRY(lw_check_steps(call, args->stride, args->padding, args->dilation, args->ndim));
     LW_TRY(lw_check_axes(call, "output_padding", args->output_padding, args->ndim, 0));
     lw_default_stride(&args->indices_stride, 1 + args->ndim);
 
     for (int axis = 0; axis < args->ndim; axis++) {
-        lw_default_stride(&args->stride[axis], 1);
-        lw_default_stride(&args->dilation[axis], 1);
         if (args->kind != LW_CONV_TRANSPOSED && args->output_padding[axis])
             return lw_fail(call, LW_ERROR_ARGUMENT,
                            "output_padding[%d] is %" PRId64 ", but the layer is not transposed", axis,
@@ -124,10 +122,12 @@ static lw_status plan_map(lw_call *call, const lw_conv_map_args *user, lw_map_pl
 
     lw_set_workspace(call, args->workspace, args->workspace_bytes);
     plan->inputs = lw_take_sort(call, args->num_inputs);
-    if (submanifold)
+    if (submanifold) {
         lw_plan_submanifold_map(call, plan);
-    else
-        lw_plan_strided_map(call, plan);
+    } else {
+        lw_plan_sift(call, plan);
+        lw_plan_merge(call, plan);
+    }
     return LW_OK;
 }
 
@@ -182,10 +182,12 @@ lw_status lw_conv_map(const lw_context *context, const lw_conv_map_args *user)
     info->batch_size = plan.sites.batch_size;
     for (int64_t i = 1; i < args->num_inputs; i++)
         info->num_duplicates += plan.inputs.keys[i] == plan.inputs.keys[i - 1];
-    if (args->kind == LW_CONV_SUBMANIFOLD)
+    if (args->kind == LW_CONV_SUBMANIFOLD) {
         lw_build_submanifold_map(&call, &plan);
-    else
-        LW_TRY(lw_build_strided_map(&call, &plan));
+    } else {
+        lw_sift_inputs(&call, &plan);
+        LW_TRY(lw_merge_outputs(&call, &plan));
+    }
     lw_map_seal(&call, &plan.map, args->map);
     return LW_OK;
 }

@@ -5,28 +5,21 @@
 #include "ops/conv/map.h"
 #include "ops/conv/sites.h"
 
-/* Consecutive pairs. */
-typedef struct lw_run {
-    int32_t begin, end;
-} lw_run;
+/* What map_sift.c hands to map_merge.c: the pairs by tap, as in the map, but with keys for ranks. */
+typedef struct lw_tap_lists {
+    int32_t *starts; /* [taps + 1] */
+    int32_t *inputs; /* [max_pairs] rows */
+    int64_t *keys;   /* [max_pairs] of the outputs, ascending in each list */
+} lw_tap_lists;
 
-/* What a regular or transposed layer needs to number its outputs. */
 typedef struct lw_merge {
-    int32_t *sifted; /* [max_pairs] the inputs' ranks, by tile and then by tap */
-
-    /* By tap, as in the map. */
-    int32_t *tap_starts;
-    int32_t *inputs;
-    int64_t *keys;  /* of the outputs */
-    int32_t *ranks; /* of the outputs, from the first of their range; they take the place of `sifted` */
-    lw_run longest; /* of the taps' lists */
-
-    /* By range of keys. */
-    int32_t num_ranges;
+    int32_t num_ranges; /* of keys */
+    int64_t longest_tap;
     int32_t *range_starts; /* [num_ranges + 1] into the outputs */
-    int64_t *out_keys;     /* [max_pairs] */
-    lw_scratch runs;       /* a range's piece of each list, and as many to spare */
-    lw_scratch scratch;    /* for each task */
+    int64_t *out_keys;     /* [max_pairs] by range, with gaps */
+    int32_t *ranks;        /* [max_pairs] of each pair's output, from the first of its range */
+    lw_scratch pieces;     /* for each range, its piece of every list */
+    lw_scratch windows;    /* for each task */
 } lw_merge;
 
 typedef struct lw_map_plan {
@@ -40,17 +33,27 @@ typedef struct lw_map_plan {
     int64_t tiles; /* of the sorted inputs */
     int32_t slots;
     int32_t *tile_starts; /* [tiles * (taps + 1)] where each tile's pairs of each tap are */
+
+    /* For a regular or transposed layer. */
+    lw_scratch sieves; /* for each task */
+    int32_t *sifted;   /* [max_pairs] the inputs' ranks, by tile and then by tap; later the room of merge.ranks */
+    lw_tap_lists lists;
     lw_merge merge;
 } lw_map_plan;
 
-/* Each takes the workspace that only its builder needs, with the help of the first. */
-void lw_plan_map_tiles(lw_call *call, lw_map_plan *plan, int64_t tile_rows);
+/* A submanifold map is built in one step, and the other kinds in two. Each step's plan takes its own workspace. The
+ * last step fills the map's body, its counts of outputs and pairs, and its size. */
 void lw_plan_submanifold_map(lw_call *call, lw_map_plan *plan);
-void lw_plan_strided_map(lw_call *call, lw_map_plan *plan);
-
-/* Each fills the map's body, its counts of outputs and pairs, and its size. */
 void lw_build_submanifold_map(const lw_call *call, lw_map_plan *plan);
-lw_status lw_build_strided_map(const lw_call *call, lw_map_plan *plan);
+
+void lw_plan_sift(lw_call *call, lw_map_plan *plan);
+void lw_sift_inputs(const lw_call *call, const lw_map_plan *plan);
+
+void lw_plan_merge(lw_call *call, lw_map_plan *plan);
+lw_status lw_merge_outputs(const lw_call *call, lw_map_plan *plan);
+
+/* Cuts the inputs into tiles, and takes the room for tile_starts. */
+void lw_plan_map_tiles(lw_call *call, lw_map_plan *plan, int64_t tile_rows);
 
 /* Holds the count of outputs to the caller's cap. */
 lw_status lw_check_outputs(const lw_call *call, const lw_map_plan *plan);

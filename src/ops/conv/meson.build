@@ -1,4 +1,5 @@
 driver_sources += files(
+  'axes.c',
   'conv.c',
   'conv_backward.c',
   'conv_product.c',
@@ -10,7 +11,8 @@ driver_sources += files(
   'map.c',
   'map_build.c',
   'map_export.c',
-  'map_strided.c',
+  'map_merge.c',
+  'map_sift.c',
   'map_submanifold.c',
   'multipliers.c',
   'packed_weight.c',

@@ -1,5 +1,6 @@
 #include "ops/conv/packed_weight.h"
 
+#include "ops/conv/axes.h"
 #include "ops/conv/int8.h"
 
 /* "lwwgt" and the layout's version. */
@@ -39,7 +40,7 @@ static lw_status check_packed_match(const lw_call *call, const char *what, int64
 
 static lw_status check_shape(const lw_call *call, lw_weight_shape shape, const int64_t *kernel_size)
 {
-    enum { MAX_CHANNELS = 2048 }; /* whose sum does not drift in one piece */
+    enum { MAX_CHANNELS = 2048 }; /* Winograd's products are summed in one piece, and a longer one would drift */
     if (shape.winograd && (shape.taps != 9 || kernel_size[0] != 3 || kernel_size[1] != 3 || shape.dtype != LW_FLOAT32 ||
                            lw_max(shape.in_channels, shape.out_channels) > MAX_CHANNELS))
         return lw_fail(call, LW_ERROR_ARGUMENT,
@@ -114,13 +115,14 @@ static lw_status plan_packing(const lw_call *call, const lw_pack_weight_args *us
     LW_TRY(lw_check_reserved(call, args->reserved));
     LW_TRY(LW_CHECK_COUNT(call, args, winograd, 1));
     *shape = (lw_weight_shape){args->in_channels, args->out_channels, 1, args->dtype, false, args->winograd};
+    const lw_multiplier *multiplier = lw_weight_multiplier(call, *shape);
     *header = (packed_header){.magic = MAGIC,
                               .in_channels = args->in_channels,
                               .out_channels = args->out_channels,
                               .isa = lw_context_isa(call->context),
                               .dtype = (int8_t)args->dtype,
-                              .part = (int8_t)lw_weight_multiplier(call, *shape)->part,
-                              .layout = (uint8_t)lw_weight_multiplier(call, *shape)->layout,
+                              .part = (int8_t)multiplier->part,
+                              .layout = (uint8_t)multiplier->layout,
                               .winograd = args->winograd};
 
     LW_TRY(lw_check_weight_kernel(call, args->kernel_size, &shape->taps));

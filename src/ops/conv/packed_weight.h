@@ -17,6 +17,8 @@ typedef struct lw_weights {
 
 /* Checks packed weights against the layer, or takes the room to pack plain ones. */
 lw_status lw_plan_weights(lw_call *call, lw_weights *weights, const int64_t kernel_size[LW_MAX_DIMS]);
+
+/* Packs plain weights into that room. */
 void lw_fill_weights(const lw_call *call, const lw_weights *weights);
 
 #endif

@@ -11,7 +11,8 @@ lw_rows lw_plan_float_rows(lw_call *call, lw_rows rows)
 lw_rows lw_plan_staged_rows(lw_call *call, const lw_multiplier *multiplier, lw_rows rows)
 {
     if (!multiplier->stage) {
-        lw_plan_float_rows(call, rows); /* unused, as in lw_take_packed() */
+        /* With one channel fewer, bf16 may need a copy. Taking that room always keeps the size from falling. */
+        lw_plan_float_rows(call, rows);
         return rows;
     }
     const int64_t stride = lw_round_up(rows.channels, multiplier->depth_multiple);

@@ -15,6 +15,7 @@ typedef struct lw_rows {
 lw_rows lw_plan_float_rows(lw_call *call, lw_rows rows);
 lw_rows lw_plan_staged_rows(lw_call *call, const lw_multiplier *multiplier, lw_rows rows);
 
+/* Each fills the copy that its plan returned, if that is one. */
 void lw_fill_float_rows(const lw_call *call, lw_rows copy, lw_rows rows);
 void lw_stage_rows(const lw_call *call, lw_to_float_fn *stage, lw_rows copy, lw_rows rows);
 

@@ -1,15 +1,5 @@
 #include "ops/conv/sites.h"
 
-lw_status lw_check_axes(const lw_call *call, const char *name, const int64_t *values, int64_t ndim, int64_t min)
-{
-    for (int axis = 0; axis < ndim; axis++)
-        if (values[axis] < min || values[axis] > INT32_MAX)
-            return lw_fail(call, values[axis] < min ? LW_ERROR_ARGUMENT : LW_ERROR_LIMIT,
-                           "%s[%d] is %" PRId64 ", but must be from %" PRId64 " to %d", name, axis, values[axis], min,
-                           INT32_MAX);
-    return LW_OK;
-}
-
 lw_status lw_grid_sites(const lw_call *call, int64_t batch_size, const int64_t *extents, int64_t ndim, int64_t *sites)
 {
     int64_t product = lw_max(batch_size, 1);
@@ -100,4 +90,24 @@ lw_status lw_sort_sites(const lw_call *call, lw_sites *given, const int64_t *ext
     if (sites.batch_size == LW_ANY_BATCH)
         given->batch_size = last_batch + 1;
     return LW_OK;
+}
+
+/* Only a key that opens a new line is divided. */
+void lw_keys_to_sites(const int64_t *shape, int64_t ndim, const int64_t *keys, int64_t count, int32_t *restrict to)
+{
+    const int64_t width = shape[ndim - 1];
+    for (int64_t i = 0; i < count;) {
+        int32_t line[LW_MAX_DIMS] = {0};
+        int64_t rest = keys[i] / width;
+        const int64_t line_key = rest * width;
+        for (int64_t axis = ndim - 1; axis > 0; rest /= shape[--axis])
+            line[axis] = (int32_t)(rest % shape[axis - 1]);
+        line[0] = (int32_t)rest;
+        for (; i < count && keys[i] - line_key < width; i++, to += 1 + ndim) {
+            for (int axis = 0; axis < LW_MAX_DIMS; axis++)
+                if (axis < ndim)
+                    to[axis] = line[axis];
+            to[ndim] = (int32_t)(keys[i] - line_key);
+        }
+    }
 }

@@ -27,14 +27,14 @@ LW_INLINE lw_array lw_sites_array(const lw_sites *sites)
                       LW_IN};
 }
 
-/* Checks that each of the first `ndim` values is from `min` to INT32_MAX. */
-lw_status lw_check_axes(const lw_call *call, const char *name, const int64_t *values, int64_t ndim, int64_t min);
-
 /* The sites in a batch of grids; refused if keys could not tell them apart. */
 lw_status lw_grid_sites(const lw_call *call, int64_t batch_size, const int64_t *extents, int64_t ndim, int64_t *sites);
 
 /* Checks the coordinates, and sorts the rows by their position in a batch of grids with these extents, which are at
  * least the shape. */
 lw_status lw_sort_sites(const lw_call *call, lw_sites *given, const int64_t *extents, const lw_sort *sort);
+
+/* The way back: ascending keys of a batch of grids as rows of coordinates, [count, 1 + ndim]. */
+void lw_keys_to_sites(const int64_t *shape, int64_t ndim, const int64_t *keys, int64_t count, int32_t *restrict to);
 
 #endif

@@ -26,6 +26,8 @@ LW_INLINE lw_array lw_weight_array(const char *name, const void *weight, lw_weig
 }
 
 const lw_multiplier *lw_weight_multiplier(const lw_call *call, lw_weight_shape shape);
+
+/* The size of the packed taps, room for them in the workspace, and the packing itself. */
 int64_t lw_packed_words(const lw_call *call, lw_weight_shape shape);
 float *lw_take_packed(lw_call *call, lw_weight_shape shape);
 void lw_pack_taps(const lw_call *call, lw_weight_shape shape, const void *weight, float *packed);

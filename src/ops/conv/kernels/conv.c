@@ -4,13 +4,13 @@
 #include "ops/conv/kernels/multiply.h"
 
 enum {
-    /* Far enough for a row to arrive from the last-level cache when tiles are short; twice this if a row is one line.
-     */
+    /* Far enough for a row to come from the last-level cache when tiles are short. Doubled for rows of one line. */
     LOOKAHEAD_PAIRS = 16,
     /* A tap's list goes on in the next call for that tap, by when so many more of its pairs are in the cache. */
     LOOKAHEAD_LIST = 256,
     /* A deeper product is summed in pieces, since the rounding of one long run drifts. An offset is cancelled once. */
     PIECE_WORDS = TILE_OFFSET ? LW_MAX_CHANNELS : 512,
+    /* A network's first layers have most of its rows, and tiles so short that a constant depth shows. */
     NARROW = 16,
 };
 
@@ -59,7 +59,6 @@ LW_INLINE void convolve_panels(const lw_tap_job *job, int64_t word, int64_t firs
 {
     const int64_t words = lw_min(PIECE_WORDS, job->depth - word);
     const float *weights = job->weights + word * vecs * VEC_LANES;
-    /* A network's first layers have most of its rows, and tiles so short that a constant depth shows. */
     if (vecs * VEC_LANES == NARROW && words == NARROW)
         FOR_EACH_TILE(job->count, vecs, convolve_rows, job, weights, NARROW, first_column, end_column, vecs);
     else

@@ -5,8 +5,8 @@
 
 enum { SIDE = LW_WINOGRAD_SIDE, WINDOW = SIDE + 2, POINTS = LW_WINOGRAD_POINTS };
 
-/* The points are 0, A, -A, B, -B and infinity. These lose a fourth of what the textbook's 1 and 2 do, and their cubes
- * are exact. */
+/* The points are 0, A, -A, B, -B and infinity. These have a fourth of the rounding error of the textbook's 1 and 2,
+ * and their cubes are exact. */
 static const float A = 0.625F, B = 1.5F;
 
 void KERNEL(winograd_weights)(float *points, const float *taps, int64_t words)
