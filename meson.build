@@ -30,7 +30,8 @@ if system == 'windows'
   add_project_arguments('-Wno-float-conversion', '-Wno-format', language: 'c')
   exact_link_args += '-static'
 endif
-stay_loaded = system == 'linux' ? ['-Wl,-z,nodelete'] : []
+stay_loaded_args = system == 'linux' ? ['-Wl,-z,nodelete'] : []
+stay_loaded_sources = system == 'linux' ? [] : files('src/stay_loaded.c')
 origin = system == 'darwin' ? '@loader_path' : '$ORIGIN'
 # Elsewhere, hidden visibility limits the exports.
 has_version_scripts = cc.get_linker_id().startswith('ld.') and system != 'darwin' and (system != 'windows' or cc.get_id() == 'gcc')

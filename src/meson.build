@@ -160,10 +160,11 @@ pkgconfig.generate(lanewise, description: 'SIMD kernels for sparse 3D perception
 lanewise_openmp_dep = dependency('', required: false)
 if openmp_dep.found()
   lanewise_openmp = build_target(
-    'lanewise-openmp', system == 'darwin' ? 'openmp/apple.c' : 'openmp/pool.c',
+    'lanewise-openmp', system == 'darwin' ? 'openmp/apple.c' : 'openmp/pool.c', stay_loaded_sources,
     dependencies: [lanewise_dep, openmp_dep] + system_deps,
-    # Unloading this library would unload OpenMP's runtime too, under its idle threads.
-    link_args: [exact_link_args, stay_loaded, has_version_scripts ? f'-Wl,--version-script=@here@/openmp/lanewise-openmp.map' : []],
+    # Unloading this library would unload OpenMP's runtime too, under its idle threads, and on macOS leave its
+    # fork handler behind.
+    link_args: [exact_link_args, stay_loaded_args, has_version_scripts ? f'-Wl,--version-script=@here@/openmp/lanewise-openmp.map' : []],
     link_depends: 'openmp/lanewise-openmp.map',
     install_rpath: origin,
     kwargs: public,

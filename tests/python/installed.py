@@ -1,5 +1,7 @@
 """What an installed package must hold. scripts/check runs this on a wheel."""
 
+import _ctypes
+import ctypes
 import platform
 import re
 from importlib import metadata
@@ -8,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import lanewise as lw
+import lanewise.onnx
 
 
 def test_files():
@@ -29,6 +32,13 @@ def test_metadata():
 def test_the_pool_loads():
     lw.set_num_threads(2)
     assert lw._library.lib.lw_context_threads(lw._runtime.context()) == 2
+
+
+def test_the_onnx_library_stays_loaded():
+    library = ctypes.CDLL(lanewise.onnx.library_path())
+    code = ctypes.string_at(library.RegisterCustomOps, 16)
+    getattr(_ctypes, "FreeLibrary" if platform.system() == "Windows" else "dlclose")(library._handle)
+    assert ctypes.string_at(library.RegisterCustomOps, 16) == code
 
 
 @pytest.mark.skipif(platform.system() != "Linux", reason="only Linux lists the CPU's flags")
