@@ -36,8 +36,7 @@ typedef void lw_place_fn(lw_samples *restrict run, uintptr_t pixel_bytes, const 
 /* Adds the weighted samples from `first` to `end` to a row of sums. */
 typedef void lw_blend_fn(float *sums, const lw_samples *run, int64_t first, int64_t end, lw_grouping grouping);
 
-/* With `grad` that row's gradient: those of the samples' weights [end - first, groups] and locations [end - first, 2].
- */
+/* From `grad`, that row's gradient, those of the weights [end - first, groups] and the locations [end - first, 2]. */
 typedef void lw_sample_gradients_fn(float *grad_weights, float *grad_xy, const float *grad, const lw_samples *run,
                                     int64_t first, int64_t end, lw_grouping grouping);
 
