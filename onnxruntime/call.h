@@ -4,7 +4,7 @@
 
 #include "tensor.h"
 
-/* Voxelize takes the most: three outputs and a workspace. */
+/* Voxelize takes the most: three outputs, and a workspace for each of two calls. */
 enum { MAX_SCRATCH = 5 };
 
 struct call {

@@ -1,6 +1,6 @@
-/* out[t, c] = the sum, over the edges e whose target is t, of weights[e, c / (channels / heads)] * features[source[e],
- * c]. It is the message step of graph attention, BEV pooling, interpolation, and the gradient of any gather. Targets
- * come from `target`, in any order, or from `ptr`. Give one of them. */
+/* out[t, c] is the sum, over the edges e whose target is t, of
+ *     weights[e, c / (channels / heads)] * features[source[e], c].
+ * Targets come from `target`, in any order, or from `ptr`. Give one of them. */
 #ifndef LANEWISE_GATHER_SUM_H
 #define LANEWISE_GATHER_SUM_H
 

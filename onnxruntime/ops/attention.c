@@ -25,6 +25,7 @@ static OrtStatus *compute(call *run)
         .weights_dtype = in[WEIGHTS].dtype,
         .index_type = in[SHAPES].index_type,
     };
+    /* The size query refuses a heads * channels that would overflow below. */
     TRY(checked(lw_deformable_attention_workspace_size(run->context, &args, &args.workspace_bytes)));
     TRY(take_output(run, 0, SHAPE(args.batch_size, args.queries, args.heads * args.channels), &args.out));
     TRY_WITH_WORKSPACE(lw_deformable_attention, run, args);

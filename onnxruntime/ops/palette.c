@@ -23,6 +23,7 @@ static OrtStatus *read_geometry(const call *run, const tensor *pixels, const int
         args->padding[axis] = options[PADDING].axes[axis];
         args->dilation[axis] = options[DILATION].axes[axis] ? options[DILATION].axes[axis] : 1;
     }
+    /* The size query refuses a geometry that would overflow below, or leave no output. */
     TRY(checked(lw_palette_map_workspace_size(NULL, args, &args->workspace_bytes)));
     shape[0] = args->batch_size;
     for (int axis = 0; axis < 2; axis++) {
@@ -87,7 +88,8 @@ static OrtStatus *compute(call *run)
         .dtype = in[FEATURES].dtype,
         .out_dtype = out_dtype(run),
     };
-    /* The two structs begin alike. */
+    _Static_assert(offsetof(lw_palette_map_args, pixels) == offsetof(lw_palette_conv_args, num_inputs),
+                   "the two structs begin alike");
     memcpy(&args, &geometry, offsetof(lw_palette_map_args, pixels));
     args.size = sizeof args;
     TRY(check_layer(run, &in[RESIDUAL], args.num_outputs));

@@ -45,11 +45,11 @@ static void drop_near(const nms_plan *plan, const lw_boxes_kernels *kernels, int
     int64_t count = 0;
     for (int64_t i = 0, touching = kernels->touching(&plan->index.tree, &bounds, near); i < touching; i++) {
         __builtin_prefetch(&plan->index.boxes[near[i]]);
-        count += plan->open[near[count] = near[i]];
+        near[count] = near[i];
+        count += plan->open[near[i]];
     }
 
-    /* An IoU is above the threshold where the shared area is above this share of the two. The margin is for rounding.
-     */
+    /* An IoU is above the threshold where the shared area is above this share of both, less a margin for rounding. */
     const float threshold = plan->args.threshold;
     const double share = threshold / (1.0 + threshold) * (1 - 1e-6), area = lw_box_area(kept);
     const lw_indices labels = {plan->args.labels, plan->args.index_type};

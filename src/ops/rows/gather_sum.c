@@ -42,8 +42,9 @@ enum { EDGE_ARRAYS = 3 };
 
 /* One end of every edge. */
 typedef struct edge_ends {
-    const int32_t *rows; /* NULL for targets that ptr gives */
+    const int32_t *rows;
     bool ascending;
+    const void *ptr; /* for targets, in place of those */
 } edge_ends;
 
 /* Fills the first EDGE_ARRAYS of `arrays`, and checks them all. */
@@ -67,12 +68,12 @@ static lw_status check_edges(const lw_call *call, const edge_plan *plan, lw_arra
     const lw_indices source = {args->source, args->index_type}, target = {arrays[1].data, args->index_type};
     lw_index_summary summary;
     LW_TRY(lw_check_indices(call, lw_below("source", "num_sources", args->num_sources), source, edges, &summary));
-    *sources = (edge_ends){lw_narrow(source, edges, plan->sources), summary.ascending};
-    *targets = (edge_ends){NULL, true};
+    *sources = (edge_ends){lw_narrow(source, edges, plan->sources), .ascending = summary.ascending};
+    *targets = (edge_ends){.ptr = args->ptr};
     if (args->ptr)
         return lw_check_ptr(call, "ptr", target, args->num_targets, "num_edges", edges);
     LW_TRY(lw_check_indices(call, lw_below("target", "num_targets", args->num_targets), target, edges, &summary));
-    *targets = (edge_ends){lw_narrow(target, edges, plan->targets), summary.ascending};
+    *targets = (edge_ends){lw_narrow(target, edges, plan->targets), .ascending = summary.ascending};
     return LW_OK;
 }
 
@@ -90,8 +91,8 @@ static void sum_along(const lw_call *call, const edge_plan *plan, lw_reduce_job 
 {
     const lw_gather_sum_args *args = &plan->args;
     job.groups = (lw_groups){plan->starts, from, groups, args->num_edges};
-    if (args->ptr) {
-        job.groups.starts = lw_narrow((lw_indices){args->ptr, args->index_type}, groups, plan->starts);
+    if (to.ptr) {
+        job.groups.starts = lw_narrow((lw_indices){to.ptr, args->index_type}, groups, plan->starts);
     } else if (to.ascending) {
         find_starts(to.rows, args->num_edges, groups, plan->starts);
     } else {
@@ -215,7 +216,6 @@ lw_status lw_gather_sum_backward(const lw_context *context, const lw_gather_sum_
     LW_TRY(check_edges(&call, &plan, arrays, LW_COUNT(arrays), &sources, &targets));
 
     const int32_t *target_rows = args->ptr ? expand_ptr(&plan) : targets.rows;
-    plan.args.ptr = NULL;
     const lw_reduce_job job = {.rows = args->out,
                                .reduced = own.grad_features,
                                .rows_stride = args->out_stride,

@@ -1,3 +1,4 @@
+/* Dynamic scatter: the caller brings the groups, which are checked and then reduced. */
 #include "ops/rows/reduce.h"
 
 /* The groups as the caller gives them, and the room to check them in. */

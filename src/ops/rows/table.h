@@ -33,8 +33,7 @@ typedef struct lw_reduce_job {
     int64_t heads;
 } lw_reduce_job;
 
-/* `reduce` and `weigh` write `reduced` from `rows`, and `spread` writes `rows` from `reduced`. `collect` is a masked
- * sum. */
+/* `reduce`, `weigh` and `collect`, a masked sum, write `reduced` from `rows`. `spread` goes the other way. */
 typedef void lw_reduce_fn(const lw_reduce_job *job, int64_t first_group, int64_t count);
 
 /* dots[e, h] is the dot product of head h in the rows left[left_rows[e]] and right[right_rows[e]]. */

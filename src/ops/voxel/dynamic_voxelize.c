@@ -1,5 +1,8 @@
 #include "ops/voxel/grid.h"
 
+/* For each point, in bytes that take as long to read. */
+enum { COST = 32 };
+
 typedef struct cells_plan {
     lw_dynamic_voxelize_args args;
     lw_grid grid;
@@ -44,6 +47,6 @@ lw_status lw_dynamic_voxelize(const lw_context *context, const lw_dynamic_voxeli
     LW_TRY(lw_check_arrays(&call, arrays, LW_COUNT(arrays)));
 
     plan.kernel = LW_PICK(lw_voxel_table, &call, args->dtype)->cells;
-    lw_run_ranges(&call, args->num_points, 32, write_cells, &plan);
+    lw_run_ranges(&call, args->num_points, COST, write_cells, &plan);
     return LW_OK;
 }

@@ -9,12 +9,11 @@ typedef struct voxel_plan {
     lw_grid grid;
     int64_t capacity; /* voxels */
     int table_bits;
-    int32_t *table; /* a voxel's number plus 1, or 0; probed linearly and at most a quarter full */
-    int64_t *keys;  /* [1 + capacity] each entry's cell; keys[0], for an empty one, is the key being sought */
-    int32_t
-        *voxel_of;    /* [num_points]; -1 for a point with no voxel, and -2 - voxel for one that finds its voxel full */
-    int32_t *starts;  /* [1 + capacity] */
-    int32_t *members; /* [num_points] */
+    int32_t *table;    /* a voxel's number plus 1, or 0; probed linearly and at most a quarter full */
+    int64_t *keys;     /* [1 + capacity] each entry's cell; keys[0], for an empty one, is the key being sought */
+    int32_t *voxel_of; /* [num_points]; -1 for a point with no voxel, and -2 - voxel if that is full */
+    int32_t *starts;   /* [1 + capacity] */
+    int32_t *members;  /* [num_points] */
 } voxel_plan;
 
 static lw_status plan_voxels(lw_call *call, const lw_voxelize_args *user, voxel_plan *plan)
