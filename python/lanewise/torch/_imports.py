@@ -48,13 +48,11 @@ class _Finder:
         callback = next((each for key, each in self.callbacks.items() if fnmatchcase(name, key)), None)
         if stand_in is None and callback is None:
             return None
-        others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
-        spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
-        # A folder of sources that was never built shows as a package with no loader.
-        if spec is None or spec.loader is None:
+        spec = find_installed(name, path, target)
+        if spec is None:
             return ModuleSpec(name, stand_in) if stand_in else None
         if stand_in and stand_in.displaces():
-            return ModuleSpec(name, stand_in)
+            return ModuleSpec(name, stand_in, origin=spec.origin)
         if callback:
             spec.loader = _Watched(spec.loader, callback)  # type: ignore[assignment]
         return spec
@@ -66,6 +64,14 @@ class _Finder:
 
 
 _finder = _Finder()
+
+
+def find_installed(name: str, path: Sequence[str] | None = None, target: ModuleType | None = None) -> ModuleSpec | None:
+    """What an import would find without the patches."""
+    others = (each for each in sys.meta_path if not isinstance(each, _Finder) and hasattr(each, "find_spec"))
+    spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
+    # A folder of sources that was never built shows as a package with no loader.
+    return spec if spec and spec.loader else None
 
 
 def serve(pattern: str, make: Callable[[str], ModuleType], *, needs_gpu: bool = True) -> None:

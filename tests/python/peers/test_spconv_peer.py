@@ -77,10 +77,10 @@ def test_the_record_under_a_key(name):
     assert results[0] == results[1]
 
 
-def test_the_alias_beside_cumm():
-    """Its voxelizers take and give cumm's own tensors, and a layer's activation is one of cumm's."""
+def test_the_alias_beside_spconv_and_cumm():
+    """Its voxelizers take and give cumm's tensors, its activations are cumm's, and what it lacks is spconv's."""
     script = """
-import numpy as np, torch, lanewise.torch
+import pickle, sys, numpy as np, torch, lanewise.torch
 lanewise.torch.patch("spconv")
 import cumm.tensorview as tv, spconv.pytorch, spconv.utils
 for count in 0, 3:
@@ -93,6 +93,20 @@ run = lambda features, indices: layer(spconv.pytorch.SparseConvTensor(features, 
 torch.compile(run, backend="eager", fullgraph=True)(torch.ones(1, 1), torch.zeros(1, 2).int())
 layer.act_type = tv.gemm.Activation.ReLU
 print(run(-999 * layer.weight[0, 1:2].sign(), torch.zeros(1, 2).int()).item())
+
+assert "spconv.core_cc" not in sys.modules
+from spconv.pytorch import functional, ops
+import spconv.pytorch.hash
+from spconv.pytorch.modules import PrintTensorMeta
+torch.set_num_threads(1)
+x = spconv.pytorch.SparseConvTensor(torch.randn(3, 2), torch.tensor([[0, 0], [0, 1], [0, 3]]).int(), [4], 1)
+layer = spconv.pytorch.SubMConv1d(2, 2, 3, bias=False)
+_, *pairs = ops.get_indice_pairs(x.indices, 1, [4], layer.algo, [3], [1], [0], [1], [0], True)
+sums = functional.indice_subm_conv(x.features, layer.weight, *pairs, 3, layer.algo)
+torch.testing.assert_close(sums, layer(x).features)
+assert pickle.loads(pickle.dumps(PrintTensorMeta)) is PrintTensorMeta
+assert not hasattr(spconv, "absent") and not hasattr(spconv.pytorch, "absent") and spconv.__version__ == "2.3.8"
+assert spconv.pytorch.conv.SubMConv1d is lanewise.torch.spconv.SubMConv1d and ops is sys.modules["spconv.pytorch.ops"]
 """
     output = subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.PIPE, text=True).stdout
     assert output.splitlines() == ["True []", "True [2]", "none", "0.0"]
