@@ -1,6 +1,7 @@
 """What else OpenPCDet could not import without a compiler. Each is served only if it is missing."""
 
 import os
+import tempfile
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,8 @@ from .._index_scatter import scatter
 
 
 def _path(name: str) -> str:
-    return name.replace("shm://", "/dev/shm/")
+    folder = "/dev/shm" if os.path.isdir("/dev/shm") else tempfile.gettempdir()
+    return name.replace("shm://", folder + os.sep)
 
 
 _SHARED_ARRAY = {
