@@ -1,6 +1,6 @@
-"""One module for each outside package that `patch()` serves, with an `enable()` that is called once.
+"""Other packages' names and conventions, with no kernels. Users import none of this.
 
-They hold that package's names and conventions, and no kernels. None is imported by users.
+Each patch is the module of its name, whose `enable()` is called once. `mmcv_*` and the like are its parts.
 """
 
 import functools

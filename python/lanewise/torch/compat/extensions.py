@@ -42,6 +42,8 @@ def _evaluation_iou(boxes: Array, query_boxes: Array, criterion: int = -1, devic
 
 _INSIDE = _boxes.Inside(margin=1e-5)
 _EVALUATION = {"rotate_iou_gpu_eval": _evaluation_iou}
+# Older forks have the second spelling.
+_FARTHEST = {f"{word}_point_sampling_wrapper": _pointnet.batch_farthest for word in ("farthest", "furthest")}
 _EXTENSIONS: dict[str, dict[str, Any]] = {
     "*.iou3d_nms_cuda": {
         **dict.fromkeys(["boxes_iou_bev_gpu", "boxes_iou_bev_cpu"], partial(_boxes.overlap, "iou_bev", False)),
@@ -62,10 +64,7 @@ _EXTENSIONS: dict[str, dict[str, Any]] = {
     "*.roipoint_pool3d_cuda": {"forward": _INSIDE.pool_points},
     "*.pointnet2_batch_cuda": {
         "ball_query_wrapper": _pointnet.batch_ball_query,
-        # Older forks have the other spelling.
-        **dict.fromkeys(
-            ["farthest_point_sampling_wrapper", "furthest_point_sampling_wrapper"], _pointnet.batch_farthest
-        ),
+        **_FARTHEST,
         "gather_points_wrapper": _after(4, _pointnet.batch_gather),
         "gather_points_grad_wrapper": _after(4, _pointnet.batch_gather_gradient),
         "group_points_wrapper": _after(5, _pointnet.batch_gather),
@@ -77,9 +76,7 @@ _EXTENSIONS: dict[str, dict[str, Any]] = {
     "*.pointnet2_stack_cuda": {
         "ball_query_wrapper": _after(2, _pointnet.stack_ball_query),
         "voxel_query_wrapper": _voxel_query,
-        **dict.fromkeys(
-            ["farthest_point_sampling_wrapper", "furthest_point_sampling_wrapper"], _pointnet.batch_farthest
-        ),
+        **_FARTHEST,
         "stack_farthest_point_sampling_wrapper": _stack_farthest,
         "group_points_wrapper": _after(4, _pointnet.stack_group),
         "group_points_grad_wrapper": _after(5, _pointnet.stack_group_gradient),

@@ -1,21 +1,17 @@
-"""As much of `torch_npu` as DrivingSDK and its tests use. The NPU is the CPU."""
+"""As much of `torch_npu` as DrivingSDK uses. The NPU is the CPU."""
 
 import importlib
-import random
 import sys
-import unittest
-from collections.abc import Sequence
 from functools import partial
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from .. import _patch
 from .._imports import displace, module_of
-from . import cuda, wrap
+from . import cuda, mx_driving_testing, wrap
 from ._absent_devices import stand_in_for
 
 
@@ -33,40 +29,6 @@ def _without_autocast(original: Any, self: Any, device_type: str, *args: Any, **
     if device_type == "npu":
         device_type, args, kwargs = "cpu", (), {"enabled": False}
     original(self, device_type, *args, **kwargs)
-
-
-def _array(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
-    return np.asarray(value)
-
-
-class TestCase(unittest.TestCase):
-    def setUp(self) -> None:
-        torch.manual_seed(666)
-        random.seed(666)
-
-    def assertRtolEqual(self, x: Any, y: Any, prec: float = 1e-4, prec16: float = 1e-3) -> None:
-        """Ascend's rule: the tolerance is absolute or relative, and is also the share of elements that may miss it."""
-        if isinstance(x, Sequence) and isinstance(y, Sequence):
-            for pair in zip(x, y, strict=True):
-                self.assertRtolEqual(*pair, prec=prec, prec16=prec16)
-            return
-        tolerance = prec16 if str(getattr(x, "dtype", "")).endswith("float16") else prec
-        x, y = _array(x), _array(y)
-        self.assertEqual((x.shape, x.dtype), (y.shape, y.dtype))
-        self.assertTrue(np.array_equal(np.isnan(x), np.isnan(y)), "NaN is in different places")
-        differ = (x != y) & ~np.isnan(x)
-        a, b = x[differ].astype(np.float64), y[differ].astype(np.float64)
-        errors, sizes = abs(a - b), np.maximum(abs(a), abs(b))
-        misses = min(np.sum(errors > tolerance), np.sum((errors > tolerance * sizes) | np.isinf(errors)))
-        self.assertLessEqual(misses, 0 if x.dtype == bool else x.size * tolerance, f"of {x.size} elements differ")
-
-
-def _create_common_tensor(item: Sequence[Any], low: float, high: float) -> tuple[Tensor, Tensor]:
-    dtype, _format, shape = item
-    tensor = torch.from_numpy(np.random.uniform(low, high, shape).astype(dtype))
-    return tensor, tensor.clone()
 
 
 _AMP = {
@@ -93,11 +55,9 @@ _MODULES: dict[str, dict[str, Any]] = {
     "torch_npu.npu.amp": _AMP,
     "torch_npu.optim": {},
     "torch_npu.profiler": {},
-    "torch_npu.testing": {},
-    "torch_npu.testing.common_utils": {"create_common_tensor": _create_common_tensor},
-    "torch_npu.testing.testcase": {"TestCase": TestCase, "run_tests": unittest.main},
     "torch_npu.utils": {},
     "torch_npu.utils._error_code": {},
+    **mx_driving_testing.MODULES,
 }
 
 
