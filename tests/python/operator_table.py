@@ -465,14 +465,18 @@ def _taps(weight):
     return wide(weight).reshape(len(weight), np.prod(weight.shape[1:-1]), weight.shape[-1])
 
 
+def _epilogue(out, scale, bias, residual, relu):
+    out = out * (1 if scale is None else scale) + sum(wide(term) for term in (bias, residual) if term is not None)
+    return np.maximum(out, 0) if relu else out
+
+
 @operator(in_place="residual", torch="operator", onnx="SparseConv features,weight,m,scale,bias,residual")
 def sparse_conv(features, weight, m, bias=None, scale=None, residual=None, relu=False, inverse=False):
     (rows, pairs), taps = _pairs(m, inverse), _taps(weight)
     out = np.zeros((rows, len(weight)))
     for row, tap, source in pairs:
         out[row] += (taps[:, tap] * features[source]).sum(1)
-    out = out * (1 if scale is None else scale) + sum(wide(term) for term in (bias, residual) if term is not None)
-    return np.maximum(out, 0) if relu else out
+    return _epilogue(out, scale, bias, residual, relu)
 
 
 @wraps(lw.sparse_conv)
@@ -659,7 +663,7 @@ def voxelize(points, voxel_size, point_range, max_points, max_voxels, mean=False
     if mean:
         voxels = voxels.sum(1) / np.maximum(counts, 1)[:, None]
     rows = np.array([opened.index(cell) if cell in opened else -1 for cell in map(tuple, cells)], np.int32)
-    return (voxels, np.array(opened, np.int32).reshape(-1, 3), counts, rows)[: 3 + return_rows]
+    return (voxels, np.array(opened, np.int32).reshape(-1, 3), counts, rows)[: 4 if return_rows else 3]
 
 
 @cases("voxelize", step=("dynamic", "padded", "mean", "rows"))
@@ -881,10 +885,11 @@ def _(draw, heads, by="target", backward=False):
 # Palette images
 
 
-def _windows(pixels, kernel_size, stride, padding, dilation):
+def _windows(pixels, *window):
     """[batch, out height, out width, *kernel_size], with -1 for padding."""
-    framed = np.pad(pixels, [(0, 0), *zip(padding, padding, strict=True)], constant_values=-1)
-    spans = np.lib.stride_tricks.sliding_window_view(framed, (np.array(kernel_size) - 1) * dilation + 1, (1, 2))
+    kernel_size, stride, padding, dilation = (np.broadcast_to(whole(each), 2) for each in window)
+    framed = np.pad(whole(pixels), [(0, 0), *zip(padding, padding, strict=True)], constant_values=-1)
+    spans = np.lib.stride_tricks.sliding_window_view(framed, (kernel_size - 1) * dilation + 1, (1, 2))
     return spans[:, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
 
 
@@ -907,8 +912,7 @@ def palette_conv(
     windows = _windows(pixels, weight.shape[1:3], stride, padding, dilation).reshape(-1, *weight.shape[1:3])
     windows = windows[np.unique(out_pixels, return_index=True)[1]]
     inputs = np.where(windows[..., None] < 0, 0, wide(features)[windows] * wide(weight)[:, None])
-    out = inputs.sum((2, 3, 4)).T * scale + bias + residual
-    return np.maximum(out, 0) if relu else out
+    return _epilogue(inputs.sum((2, 3, 4)).T, scale, bias, residual, relu)
 
 
 @cases("palette", convolved=BOTH)
