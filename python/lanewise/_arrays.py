@@ -13,14 +13,14 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
 
-FLOAT32, FLOAT16, INT32, INT64, UINT8 = (np.dtype(name) for name in ("float32", "float16", "int32", "int64", "uint8"))
+FLOAT32, FLOAT16 = np.dtype(np.float32), np.dtype(np.float16)
+INT8, INT16, INT32, INT64, UINT8 = map(np.dtype, ("int8", "int16", "int32", "int64", "uint8"))
 # NumPy has no bfloat16. PyTorch's tensors, and files of them, pass through as this.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
 # Each with its lw_dtype or lw_index_type.
 FLOATS: dict[DType, int] = {FLOAT32: 0, FLOAT16: 1, BFLOAT16: 2}
-NUMBERS: dict[DType, int] = {**FLOATS, INT32: 3, np.dtype(np.int16): 4}
-INT8 = np.dtype(np.int8)
+NUMBERS: dict[DType, int] = {**FLOATS, INT32: 3, INT16: 4}
 CONVOLVED: dict[DType, int] = {**FLOATS, INT8: 5}
 INDEX_TYPES: dict[DType, int] = {INT32: 0, INT64: 1}
 

@@ -68,6 +68,7 @@ def deformable_attention(
 def attention_gradients(
     grad_out: ArrayLike, arguments: tuple[ArrayLike, ...], wanted: tuple[bool, bool, bool]
 ) -> list[Array | None]:
+    """`deformable_attention_backward`, for only the wanted gradients."""
     check = Checks("deformable_attention_backward")
     shape, members = _inputs(check, _backward, *arguments)
     grad_out = check.like("grad_out", grad_out, shape, "value", members["value"])

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ._arrays import FLOAT32, INT32, INT64, Array, empty
 from ._checks import Checks
 from ._operator import Operator
-from ._points import COORDINATES, xyz
+from ._points import xyz
 from ._structs import IN, INDEX, OUT
 
 _overlap = Operator(
@@ -40,7 +40,7 @@ _MEASURES = "iou_bev", "iou_3d", "area"
 
 
 def _boxes(check: Checks, name: str, value: ArrayLike) -> Array:
-    boxes = check.values(name, value, ("boxes", "5 or 7"), COORDINATES)
+    boxes = check.values(name, value, ("boxes", "5 or 7"), (FLOAT32,))
     if boxes.shape[1] not in (5, 7):
         raise check.error(f"{name} has {boxes.shape[1]} columns, but must have 5 or 7")
     return boxes
@@ -51,11 +51,10 @@ def box_overlap(a: ArrayLike, b: ArrayLike, *, measure: str = "iou_bev", aligned
     check = Checks("box_overlap")
     a = _boxes(check, "a", a)
     b = check.shaped("b", _boxes(check, "b", b), (len(a) if aligned else "boxes", a.shape[1]))
-    if not isinstance(measure, str) or measure not in _MEASURES:
-        raise check.error(f"measure is {measure!r}, but must be 'iou_bev', 'iou_3d' or 'area'")
+    code = check.choice("measure", measure, _MEASURES)
     out = empty((len(a),) if aligned else (len(a), len(b)), FLOAT32)
     sizes = {"num_a": len(a), "num_b": len(b), "columns": a.shape[1]}
-    _overlap(a=a, b=b, out=out, measure=_MEASURES.index(measure), aligned=bool(aligned), **sizes)
+    _overlap(a=a, b=b, out=out, measure=code, aligned=bool(aligned), **sizes)
     return out
 
 
@@ -73,7 +72,7 @@ def box_nms(
     """
     check = Checks("box_nms")
     boxes = _boxes(check, "boxes", boxes)
-    scores = check.values("scores", scores, boxes.shape[:1], COORDINATES)
+    scores = check.values("scores", scores, boxes.shape[:1], (FLOAT32,))
     labels = None if labels is None else check.indices("labels", labels, boxes.shape[:1])
     threshold = check.real("threshold", threshold)
     most = len(boxes) if max_keep is None else min(check.integer("max_keep", max_keep), len(boxes))

@@ -5,7 +5,7 @@ is taken for it.
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from numbers import Real
 from typing import Any, Protocol
 
@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import (
+    BFLOAT16,
     CONVOLVED,
     FLOAT32,
     FLOATS,
     INDEX_TYPES,
-    INT8,
     INT32,
-    NUMBERS,
     Array,
     DType,
     Shape,
@@ -101,9 +100,9 @@ class Checks:
         raise self.error(f"{name} has shape {list(sizes)}, but must be [{', '.join(map(str, shape))}]")
 
     def values(
-        self, name: str, value: ArrayLike, shape: Pattern | None = None, types: dict[DType, int] = FLOATS
+        self, name: str, value: ArrayLike, shape: Pattern | None = None, types: Collection[DType] = FLOATS
     ) -> Array:
-        """An array of one of `types`, in either byte order."""
+        """An array of one of `types`, in either byte order. An error advises a cast to the first."""
         array = value if type(value) is np.ndarray else self._array(name, value)
         if array.dtype not in types and native(array.dtype) not in types:
             cast = INT32 if array.dtype.kind in "iu" and INT32 in types else next(iter(types))
@@ -115,9 +114,8 @@ class Checks:
         if type(value) is np.ndarray and value.dtype == other.dtype:
             return self.shaped(name, value, shape)
         dtype = native(other.dtype)
-        # The first is what an array of no known type is told to become.
-        types = CONVOLVED if dtype in FLOATS else {INT8: 0} | CONVOLVED if dtype == INT8 else NUMBERS
-        array = self.values(name, value, None, types)
+        # No cast in NumPy leads to bfloat16.
+        array = self.values(name, value, None, CONVOLVED if dtype == BFLOAT16 else (dtype, *CONVOLVED))
         if native(array.dtype) != dtype:
             raise TypeError(f"{self.op}: {name} is {dtype_name(array.dtype)}, but {other_name} is {dtype_name(dtype)}")
         return self.shaped(name, array, shape)
@@ -184,6 +182,14 @@ class Checks:
         if not 1 <= count <= MAX_DIMS:
             raise self.error(f"{name} is {value!r}, but must list from 1 to {MAX_DIMS} sizes")
         return self.integers(name, value, count, minimum)
+
+    def choice(self, name: str, value: Any, options: Sequence[str]) -> int:
+        """Its place among the options."""
+        if not isinstance(value, str) or value not in options:
+            raise self.error(
+                f"{name} is {value!r}, but must be {', '.join(map(repr, options[:-1]))} or {options[-1]!r}"
+            )
+        return options.index(value)
 
     def real(self, name: str, value: Any) -> float:
         if type(value) is not float and not isinstance(value, Real):

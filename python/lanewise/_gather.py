@@ -95,6 +95,7 @@ def gather_gradients(
     ptr: ArrayLike | None,
     wanted: tuple[bool, bool],
 ) -> tuple[Array | None, Array | None]:
+    """`gather_sum_backward`, for only the wanted gradients."""
     check = Checks("gather_sum_backward")
     grad_out = check.values("grad_out", grad_out, ("nodes", "channels"))
     members = _edges(check, features, source, target, weights, ptr, len(grad_out))

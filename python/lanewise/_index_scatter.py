@@ -39,13 +39,12 @@ PICKING = ("max", "min")
 
 def _members(check: Checks, name: str, values: Array, reduce: str) -> dict[str, Any]:
     """Those that both passes share. Every axis of the values but the first counts as channels."""
-    if not isinstance(reduce, str) or reduce not in _REDUCTIONS:
-        raise check.error(f"reduce is {reduce!r}, but must be 'sum', 'mean', 'max' or 'min'")
+    code = check.choice("reduce", reduce, _REDUCTIONS)
     if not values.ndim:
         raise check.error(f"{name} is a scalar, but must have rows")
     check.count(name, len(values), "rows")
     channels = check.count(name, math.prod(values.shape[1:]), "channels")
-    return {"channels": channels, "reduce": _REDUCTIONS.index(reduce), "dtype": values.dtype}
+    return {"channels": channels, "reduce": code, "dtype": values.dtype}
 
 
 def scatter(

@@ -52,8 +52,8 @@ _adapter = _Adapter()
 
 @cache
 def pool() -> ctypes.CDLL | None:
-    """Loaded on first use, so that it binds to the OpenMP runtime that PyTorch has loaded by then, and shares its
-    threads. Two runtimes would each keep a core spinning while the other works."""
+    """Binds to the OpenMP runtime that is loaded by then. `rejoin_pool` has it bind again, to share PyTorch's threads:
+    two runtimes would each keep a core spinning while the other works."""
     try:
         return _adapter.load()
     except OSError as error:

@@ -42,7 +42,7 @@ def out_size(size: Any, kernel_size: int, stride: int, padding: int, dilation: i
 
 def _pixels(check: Checks, name: str, value: ArrayLike, shape: Pattern) -> Array:
     pixels = check.indices(name, value, shape)
-    for row in pixels.min(initial=0), pixels.max(initial=0):
+    for row in int(pixels.min(initial=0)), int(pixels.max(initial=0)):
         if not 0 <= row <= MAX_ROWS:
             raise check.error(f"{name} holds {row}, but rows are from 0 to {MAX_ROWS}")
     return pixels.astype(INT32, copy=False)
@@ -98,7 +98,7 @@ def palette_conv(
     """
     check = Checks("palette_conv")
     if not isinstance(weight, PackedWeight):
-        weight = check.values("weight", weight, None, {FLOAT32: 0, INT8: 0})
+        weight = check.values("weight", weight, None, (FLOAT32, INT8))
     elif weight.dtype not in (FLOAT32, INT8):
         raise TypeError(f"palette_conv: weight is {dtype_name(weight.dtype)}, but must be float32 or int8")
     if len(weight.shape) != 4:

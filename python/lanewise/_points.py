@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ._arrays import FLOAT32, FLOATS, INT32, Array, empty
+from ._arrays import FLOAT32, INT32, Array, empty
 from ._checks import Checks
 from ._operator import Operator
 from ._structs import IN, INDEX, OUT
@@ -37,11 +37,9 @@ _farthest = Operator(
 )
 _check_knn = Checks("knn")
 
-COORDINATES = {FLOAT32: FLOATS[FLOAT32]}
-
 
 def xyz(check: Checks, name: str, value: ArrayLike) -> Array:
-    rows = check.values(name, value, (name, "3 or more"), COORDINATES)
+    rows = check.values(name, value, (name, "3 or more"), (FLOAT32,))
     if rows.shape[1] < 3:
         raise check.error(f"{name} has {rows.shape[1]} columns, but needs x, y and z")
     return rows[:, :3]

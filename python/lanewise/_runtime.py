@@ -68,7 +68,7 @@ def _context(isa: int, threads: int) -> c_void_p:
 
 
 def rejoin_pool() -> None:
-    """Moves later calls to an OpenMP runtime that has been loaded since the first threaded call."""
+    """Moves later calls to an OpenMP runtime that has been loaded since the pool was."""
     _openmp.pool.cache_clear()
     _context.cache_clear()
 

@@ -45,11 +45,6 @@ _check_group = Checks("group_points")
 _REDUCTIONS = ("max", "sum", "mean")
 
 
-def _check_reduce(check: Checks, reduce: str) -> None:
-    if not isinstance(reduce, str) or reduce not in _REDUCTIONS:
-        raise check.error(f"reduce is {reduce!r}, but must be 'max', 'sum' or 'mean'")
-
-
 def group_points(coors: ArrayLike) -> tuple[Array, Array, Array]:
     """Groups coors [N, 1 to 4] into `prefix_sum` [V], `argsort` [N] and `voxel_coors` [V, D], all int32.
 
@@ -137,7 +132,7 @@ def reduce_groups(
     points, channels = feats.shape
     prefix_sum = check.indices("prefix_sum", prefix_sum, ("voxels",))
     argsort = check.indices("argsort", argsort, (points,))
-    _check_reduce(check, reduce)
+    check.choice("reduce", reduce, _REDUCTIONS)
     if return_mask and reduce != "max":
         raise check.error(f"return_mask needs reduce='max', not {reduce!r}")
     out = check.out(out, (len(prefix_sum), channels), feats.dtype)
@@ -159,10 +154,10 @@ def reduce_groups_backward(
     argsort = check.indices("argsort", argsort, ("points",))
     grad_out = check.values("grad_out", grad_out, (len(prefix_sum), "channels"))
     points, channels = len(argsort), grad_out.shape[1]
-    _check_reduce(check, reduce)
+    check.choice("reduce", reduce, _REDUCTIONS)
     mask = None
     if compare_mask is not None:
-        mask = check.values("compare_mask", compare_mask, (points, (channels + 7) // 8), {UINT8: 0})
+        mask = check.values("compare_mask", compare_mask, (points, (channels + 7) // 8), (UINT8,))
     elif reduce == "max":
         raise check.error("reduce='max' needs compare_mask, from reduce_groups(..., return_mask=True)")
 
@@ -175,6 +170,6 @@ def dynamic_scatter(feats: ArrayLike, coors: ArrayLike, reduce: str = "max") -> 
     """`group_points` and `reduce_groups` in one: `voxel_feats` [V, C] and `voxel_coors` [V, D]."""
     check = Checks("dynamic_scatter")
     feats = check.values("feats", feats, ("points", "channels"))
-    _check_reduce(check, reduce)
+    check.choice("reduce", reduce, _REDUCTIONS)
     prefix_sum, argsort, voxel_coors = group_points(check.indices("coors", coors, (len(feats), "axes")))
     return reduce_groups(feats, prefix_sum, argsort, reduce), voxel_coors

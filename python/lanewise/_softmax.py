@@ -51,10 +51,8 @@ def _grouping(
     if index is not None and ptr is None:
         key, groups = "index", check.indices("index", index, (edges,))
     elif ptr is not None and index is None:
-        key, groups = "ptr", check.indices("ptr", ptr, ("nodes + 1" if num_nodes is None else nodes + 1,))
-        if not len(groups):
-            raise check.error("ptr is empty, but must start with 0")
-        nodes = check.count("ptr", len(groups) - 1, "nodes")
+        key, groups = "ptr", check.ptr(ptr, "nodes", None if num_nodes is None else nodes)
+        nodes = len(groups) - 1
     else:
         raise check.error("give one of index and ptr")
     heads = math.prod(scores.shape[1:])

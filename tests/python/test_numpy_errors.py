@@ -71,6 +71,8 @@ def test_a_result_that_no_memory_could_hold(channels):
 def test_mixed_float_types():
     with pytest.raises(TypeError, match="y is float16, but x is float32"):
         lw.ger(ONES[0], ONES[0].astype(np.float16))
+    with pytest.raises(TypeError, match=r"y is float64; convert it with y\.astype\(np\.float16\)"):
+        lw.ger(ONES[0].astype(np.float16), [1.0])
 
 
 def test_a_refused_call_leaves_out_untouched():

@@ -12,10 +12,10 @@ import numpy as np
 
 import lanewise as lw
 
-from .._arrays import FLOAT16, FLOAT32, FLOATS, INT32, Array, native
+from .._arrays import FLOAT16, FLOAT32, INT32, Array, native
 from .._checks import Checks
 
-_TYPES = {dtype: FLOATS[dtype] for dtype in (FLOAT32, FLOAT16)}
+_TYPES = FLOAT32, FLOAT16
 
 
 class _Pairs(NamedTuple):
