@@ -1,5 +1,6 @@
 """`lanewise info`, the options that every command takes, and the entry point."""
 
+import json
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 from command import lanewise, refusal, report
 
 import lanewise as lw
+from lanewise import cli
 
 
 def test_it_reports_what_the_library_does():
@@ -31,10 +33,16 @@ def test_bad_options(words, cause):
     assert cause in refusal("info", *words)
 
 
-def test_without_the_extra_it_says_what_to_install():
-    code = "import sys, lanewise.cli; sys.modules['typer'] = None; lanewise.cli.launch()"
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (2, "lanewise: the command needs the 'cli' extra: pip install typer\n")
+def test_a_missing_or_old_library_is_named_with_what_to_install(monkeypatch, capsys):
+    monkeypatch.setattr(cli, "_EXTRA", {"absent": "1", "typer": "0.2", "chardet": "99.1"})
+    with pytest.raises(SystemExit, match="2"):
+        cli.launch()
+    assert capsys.readouterr().err.endswith("""'cli' extra: pip install "absent>=1" "chardet>=99.1"\n""")
+
+
+def test_it_asks_for_what_the_extra_installs():
+    extra = json.dumps([f"{name}>={oldest}" for name, oldest in cli._EXTRA.items()])
+    assert f"cli = {extra}" in (Path(__file__).parents[2] / "pyproject.toml").read_text()
 
 
 def test_it_runs_as_a_module():

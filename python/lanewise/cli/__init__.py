@@ -1,17 +1,27 @@
 """The `lanewise` command, which has no Python interface. Its libraries are optional, so this module imports none."""
 
 import io
+import re
 import sys
-from importlib.util import find_spec
+from importlib import metadata
 
 __all__ = ["launch"]
 
-_EXTRA = ("typer", "rich", "matplotlib", "pypcd4", "chardet")
+# The oldest versions that work, as in pyproject.toml.
+_EXTRA = {"typer": "0.16", "rich": "13", "matplotlib": "3.6", "pypcd4": "1.1", "chardet": "7.8"}
+
+
+def _has(name: str, oldest: str) -> bool:
+    try:
+        found, wanted = (list(map(int, re.findall("[0-9]+", text))) for text in (metadata.version(name), oldest))
+    except metadata.PackageNotFoundError:
+        return False
+    return found >= wanted
 
 
 def launch() -> None:
     """The entry point."""
-    missing = [name for name in _EXTRA if find_spec(name) is None]
+    missing = [f'"{name}>={oldest}"' for name, oldest in _EXTRA.items() if not _has(name, oldest)]
     if missing:
         print(f"lanewise: the command needs the 'cli' extra: pip install {' '.join(missing)}", file=sys.stderr)
         sys.exit(2)
