@@ -89,6 +89,13 @@ def test_bfloat16_may_miss_by_one_unit(tmp_path, bits, status):
     assert lanewise("check", "GerV2", f"x={x}", f"y={x}", "--expect", f"out={out}").exit_code == status
 
 
+def test_an_int8_layer_with_a_scaled_residual(tmp_path):
+    layer = {"features": np.int8([[3]]), "weight": np.int8([[[5]]]), "indices": np.int32([[0, 0]])}
+    words = saved(tmp_path, **layer, spatial_shape="[1]", residual=np.float32([[-60]]), residual_scale=0.25)
+    for dump, status in (0.002, 0), (0.003, 1):  # The terms are 15 and -15.
+        report("check", "sparse_conv", *words, *dumped(tmp_path, out=np.float32([[dump]])), status=status)
+
+
 def test_undefined_mask_bits_are_ignored(tmp_path):
     case = make("scatter,step=mask")
     feats, mask = case.expected

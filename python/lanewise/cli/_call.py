@@ -41,7 +41,7 @@ _RESULTS: dict[str, tuple[str, ...]] = {
     "deformable_attention": (),
     "deformable_attention_backward": ("grad_value", "grad_locations", "grad_weights"),
     "subm_conv_grad_im2col": (),
-    "voxelize": ("voxels", "coors", "counts"),
+    "voxelize": ("voxels", "coors", "counts", "rows"),
     "dynamic_voxelize": (),
     "conv_map": ("out_indices", "outidx_offset", "valid_indices"),
     "sparse_conv": (),

@@ -158,8 +158,14 @@ def _sampling_backward(sampler: _Sampler, call: Call, result: int, ours: Array) 
 
 
 def _products(call: Call, result: int, _ours: Array) -> Terms:
-    names = ("features", "weight", "bias", "scale", "residual", "grad_out")
-    return np.sqrt(_again(call, np.square, *names, result=result)), 0.0
+    return np.sqrt(_again(call, np.square, "features", "weight", "grad_out", result=result)), 0.0
+
+
+def _sparse_conv(call: Call, _result: int, _ours: Array) -> Terms:
+    """The terms of any type are found in float32, whose layers have no `residual_scale`."""
+    residual = _numbers(call.arguments.get("residual", 0)) * call.arguments.get("residual_scale", 1)
+    names = "features", "weight", "bias", "scale"
+    return np.sqrt(_again(call, np.square, *names, residual=None, residual_scale=1, out_dtype=None) + residual**2), 0.0
 
 
 def _taps(call: Call, result: int, ours: Array) -> Terms:
@@ -192,7 +198,7 @@ _TERMS: dict[str, Callable[[Call, int, Array], Terms]] = {
     "SubmSparseConv3dGradV2": _taps,
     "SparseConv3dGrad": _taps,
     "SparseMatmul": _products,
-    "sparse_conv": _products,
+    "sparse_conv": _sparse_conv,
     "sparse_conv_backward": _products,
     "sparse_max_pool_backward": _unknown,
     "voxelize": _unknown,
