@@ -8,6 +8,9 @@ from typer.testing import CliRunner
 import lanewise as lw
 from lanewise.cli._main import app
 
+# For a command that times: each call once, on one thread.
+ONCE = ("--seconds", 0, "--threads", 1)
+
 
 def lanewise(*words):
     """An exception that would end in a traceback is raised here."""

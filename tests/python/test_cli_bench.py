@@ -4,14 +4,13 @@ import pickle
 
 import numpy as np
 import pytest
-from command import lanewise, refusal, report
+from command import ONCE, lanewise, refusal, report
 from pypcd4 import Encoding, PointCloud
 
 import lanewise as lw
 from lanewise.cli._lidar import generate_scan
 from lanewise.cli._scans import read_scan
 
-ONCE = ("--seconds", 0, "--threads", 1)
 # Two neighbouring voxels, the second holding two points, then two points that are dropped.
 POINTS = np.float32([[1.05, 1.05, 0], [1.15, 1.05, 0], [1.16, 1.05, 0], [500, 0, 0], [np.nan, 0, 0]])
 

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command import lanewise, refusal, report
+from command import ONCE, lanewise, refusal, report
 
 from lanewise.cli._generated import PLANNERS, Assumptions, plan
 from lanewise.cli._profile import Signature, read_profile
 
 SAMPLES = sorted((Path(__file__).parents[2] / "examples" / "profiles").glob("*.csv"))
-ONCE = ("--seconds", 0, "--threads", 1)
 GER = ("GerV2", 2, "4;8;4,8", "FLOAT;FLOAT;FLOAT")
 
 
@@ -30,7 +29,7 @@ def profile(tmp_path):
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
-def test_both_kinds_compare_all_five_operators(sample):
+def test_both_kinds_of_profile_are_compared(sample):
     result = report("compare", sample, *ONCE)
     assert [(row["operator"], row["dtype"], row["calls"], row["npu_us"]) for row in result["rows"]] == [
         ("DeformableAggregation", "float32", 2, 1100),

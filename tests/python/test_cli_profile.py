@@ -146,7 +146,7 @@ def test_a_mark_that_only_the_delimiter_suggests_is_stated(read):
         ("", "empty"),
         ("x,y\n1,2\n", "no header"),
         (b"PK\x03\x04", "save the sheet as CSV"),
-        (bytes(100) + b"x", "NUL bytes"),
+        pytest.param(bytes(1 << 20) + b"x", "NUL bytes", id="a long run of NUL bytes"),
     ],
 )
 def test_a_refusal_names_the_cause(read, content, cause):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command import lanewise
+from command import ONCE, lanewise
 from hypothesis import event, given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -232,6 +232,6 @@ def test_any_profile_is_read_or_refused(folder, data):
 def test_any_profile_is_compared_or_refused(folder, data):
     (folder / "a.csv").write_bytes(data)
     with capped(64):
-        result = lanewise("compare", folder / "a.csv", "--seconds", 0, "--threads", 1, "--max-memory", 8)
+        result = lanewise("compare", folder / "a.csv", *ONCE, "--max-memory", 8)
     assert "out of memory" not in result.output
     assert result.exit_code == 0 or (result.exit_code == 2 and "a.csv" in result.stderr)

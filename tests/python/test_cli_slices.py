@@ -1,9 +1,8 @@
 """A profile that msprof cut into slices."""
 
 import pytest
-from command import refusal, report
+from command import ONCE, refusal, report
 
-ONCE = ("--seconds", 0, "--threads", 1)
 HEADER = "Op Name,OP Type,Task Duration(us),Input Shapes,Input Data Types\n"
 
 
@@ -57,3 +56,11 @@ def test_a_missing_slice_is_stated_an_empty_one_is_harmless_and_a_damaged_one_is
     assert "overwrite" in refusal("compare", first, "--plot", tmp_path / "chart.png")
     last.write_text("")
     assert f"{last}: the file is empty" in refusal("compare", first)
+
+
+def test_a_full_last_slice_is_stated(tmp_path, monkeypatch):
+    monkeypatch.setattr("lanewise.cli._profile.SLICE_ROWS", 3)
+    first, last = write(tmp_path, ["slice_0", "slice_1"])
+    for path in first, last:
+        path.write_text(path.read_text() + "b,Add,1,4,FLOAT\n")
+        assert ("is full" in report("compare", first, *ONCE)["notes"][-1]) == (path == last)

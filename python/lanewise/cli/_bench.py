@@ -1,4 +1,4 @@
-"""`lanewise bench`: the five operators and the convolution, on each ISA."""
+"""`lanewise bench`: the operators that the NPU has too, on each ISA."""
 
 from collections.abc import Callable
 from functools import partial
@@ -95,7 +95,7 @@ def bench(
     threads: Threads = None,
     isa: Isa = None,
 ) -> None:
-    """Time the five operators and the convolution on a LiDAR scan, on every ISA or the one given."""
+    """Time ger, softmax, scatter, aggregation, im2col and convolution on a scan, on every ISA or the one given."""
     configure(threads, isa)
     check_chart_path(plot, scan)
     points, origin = _centred(generate_scan() if scan is None else read_scan(scan, columns))

@@ -15,7 +15,7 @@ from ._info import info
 from ._run import run
 
 app = typer.Typer(
-    help="Check an NPU's results, and set its timings beside this CPU's.",
+    help="Check an NPU's results, set its timings beside this CPU's, or convert NVIDIA's ONNX files.",
     epilog="Exit status: 0 fine, 1 results differ, 2 bad input.",
     no_args_is_help=True,
     add_completion=False,

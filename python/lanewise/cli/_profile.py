@@ -20,7 +20,7 @@ import chardet
 from .._arrays import Shape
 from ._cells import bare, decimal_mark, parse_duration
 from ._common import BadInput
-from ._slices import find_slices
+from ._slices import SLICE_ROWS, find_slices
 
 _BRING = "Bring op_summary_*.csv from msprof, or kernel_details.csv from torch_npu at profiler level 1 or above"
 # Each column's name in msprof, then in torch_npu.
@@ -87,14 +87,17 @@ def read_profile(path: Path, operators: Collection[str], decimal: str | None = N
         more = f" and {missing - 1} more were" if missing > 1 else " was"
         profile.notes.append(f"Slice {first}{more} not found, so the figures are of a part of the profile.")
     for file in profile.files:
-        _add_file(profile, file, operators, decimal)
+        lines = _add_file(profile, file, operators, decimal)
+    if lines >= SLICE_ROWS and "_slice_" in file.name.lower():
+        profile.notes.append(f"{file.name} is full, so a slice that follows it may be missing.")
     if not profile.groups and not profile.skipped:
         raise BadInput(f"{path}: it has a header but no rows")
     profile.notes = list(dict.fromkeys(profile.notes))
     return profile
 
 
-def _add_file(profile: Profile, path: Path, operators: Collection[str], decimal: str | None) -> None:
+def _add_file(profile: Profile, path: Path, operators: Collection[str], decimal: str | None) -> int:
+    """Returns the number of its lines."""
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -102,7 +105,9 @@ def _add_file(profile: Profile, path: Path, operators: Collection[str], decimal:
     for magic, what in _NOT_TEXT.items():
         if data.startswith(magic):
             raise BadInput(f"{path}: this is {what}")
-    data = re.sub(rb"(\0\0){2,}\Z", b"", data)  # A crash can leave a file's last blocks unwritten.
+    # A crash can leave a file's last blocks unwritten. Fewer NUL bytes, or an odd one, end a wide character.
+    if (unwritten := len(data) - len(data.rstrip(b"\0"))) >= 4:
+        data = data[: -(unwritten // 2 * 2)]
     # The ASCII around them would drown the few words that tell GBK from Windows-1252. UTF-16 shows in its NUL bytes.
     telling = data if b"\0" in data else b" ".join(dict.fromkeys(re.findall(rb"[\x80-\xff][0-9@-\xff]*", data)))
     encoding = chardet.detect(
@@ -114,7 +119,8 @@ def _add_file(profile: Profile, path: Path, operators: Collection[str], decimal:
     collecting = gc.isenabled()
     gc.disable()
     try:
-        _add_lines(profile, io.StringIO(data.decode(encoding, "replace"), newline="").readlines(), operators, decimal)
+        lines = io.StringIO(data.decode(encoding, "replace"), newline="").readlines()
+        _add_lines(profile, lines, operators, decimal)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
     finally:
@@ -122,6 +128,7 @@ def _add_file(profile: Profile, path: Path, operators: Collection[str], decimal:
             gc.enable()
     if encoding in _CODE_PAGES:
         profile.notes.append(f"The file was read as {encoding}. If a name looks wrong, save the file as UTF-8.")
+    return len(lines)
 
 
 @lru_cache(maxsize=4096)

@@ -1,10 +1,11 @@
-"""Finds the files of one profile. msprof cuts it into op_summary_slice_N_TIME.csv, a million rows to a file."""
+"""Finds the files of one profile. msprof cuts it into op_summary_slice_N_TIME.csv."""
 
 import re
 from pathlib import Path
 
 from ._common import BadInput
 
+SLICE_ROWS = 1_000_000
 _NAME = re.compile(r"(.*?)(?:_slice_([0-9]+))?(?:_([0-9]{14,}))?\.csv", re.IGNORECASE | re.DOTALL)
 _PROFILES = "op_summary*.csv", "kernel_details*.csv"
 # As deep as PROF_*/device_0/summary, seen from the folder that was given to msprof.
