@@ -1,4 +1,4 @@
-"""Times every operator beside its peers and the machine's limits, and prints the tables of docs/performance.md."""
+"""Times every operator beside its peers and the machine's limits, and prints the scorecard."""
 
 import argparse
 import dataclasses
@@ -43,6 +43,7 @@ ROWS = {
     "conv-backward": convolution.backward,
     "pointwise": convolution.pointwise,
     "map": convolution.kernel_map,
+    "palette": convolution.palette,
     "encoders": encoders.encoders,
     "int8": int8.int8,
     "im2col": convolution.im2col,
@@ -78,13 +79,15 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; default: all")
     parser.add_argument("--quick", action="store_true", help="take few samples, for rough figures")
     parser.add_argument("--json", type=Path, default=ROOT / "build/bench.json", help="default: build/bench.json")
-    parser.add_argument("--update-docs", action="store_true", help="rewrite docs/performance.md's tables and chart")
+    parser.add_argument(
+        "--update-docs", action="store_true", help="run all but scaling, and rewrite docs/performance.md"
+    )
     args = parser.parse_args()
     for row in args.rows:
         if row not in ROWS:
             parser.error(f"there is no row named {row}; the rows are {', '.join(ROWS)}")
-    if args.update_docs and (args.rows not in ([], ["scaling"]) or args.quick):
-        parser.error("--update-docs needs every row or scaling alone, and no --quick")
+    if args.update_docs and (args.rows or args.quick):
+        parser.error("--update-docs takes no rows, and no --quick")
     if not args.json.parent.is_dir():
         parser.error(f"--json: there is no folder {args.json.parent}")
     return args
@@ -130,7 +133,8 @@ def main() -> None:
     if args.quick:
         timing.effort = timing.Effort(least_rounds=1, most_rounds=7, seconds=0.1, scans=5)
 
-    run, rows, figures, records = describe_run(args), args.rows or list(ROWS), [], []
+    rows = args.rows or [row for row in ROWS if row != "scaling" or not args.update_docs]
+    run, figures, records = describe_run(args), [], []
     start = time.monotonic()
     for number, row in enumerate(rows, 1):
         print(f"[{number}/{len(rows)}, {time.monotonic() - start:.0f} s] {row}", file=sys.stderr)
@@ -143,12 +147,9 @@ def main() -> None:
             sys.exit(f"bench: {error}")
 
     args.json.write_text(json.dumps({**run, "figures": records}, indent=1) + "\n")
-    for name, text in report.tables(run, figures).items():
-        print(text, end="\n\n")
-        if args.update_docs:
-            report.update_page(ROOT / "docs/performance.md", name, text)
-    if args.update_docs and not args.rows:
-        report.draw(ROOT / "docs/performance.png", run, figures)
+    print(report.scorecard(run, figures))
+    if args.update_docs:
+        report.update_page(ROOT / "docs/performance.md", run, figures)
 
 
 main()

@@ -12,7 +12,7 @@ import lanewise
 import lanewise.torch
 
 from . import installed, native
-from .figures import Figure, against_limit, against_peak, against_peers, speed_up
+from .figures import Figure, against_limit, against_peak, against_peers, speed_up, tenfold
 from .timing import agree, medians
 
 LEVELS = range(4)
@@ -115,6 +115,23 @@ def pointwise() -> Iterator[Figure]:
     seconds = medians({"lanewise": partial(layer, x), "`sparse_conv`": direct})
     value = seconds["lanewise"] / seconds["`sparse_conv`"]
     yield Figure("1x1 layer with norm and ReLU", "time over `sparse_conv`", value, at_most=1.2, seconds=seconds)
+
+
+def palette() -> Iterator[Figure]:
+    """A 3x3 layer on the bird's-eye map of the coarsest level, and on a batch of ten such maps."""
+    level, rng = Level(3), np.random.default_rng(0)
+    occupied = np.zeros((192, 192), bool)
+    occupied[tuple(level.indices[:, 2:].numpy().T)] = True
+    weight = lanewise.pack_weight(rng.standard_normal((64, 3, 3, 64), np.float32), winograd=True)
+
+    def calls(batch: int) -> tuple[Callable[[], Any], ...]:
+        pixels = (np.tile(occupied, (batch, 1, 1)).cumsum().reshape(batch, 192, 192) * occupied).astype(np.int32)
+        number = partial(lanewise.palette_map, pixels, 3, padding=1)
+        features = rng.standard_normal((pixels.max() + 1, 64), np.float32)
+        return number, partial(lanewise.palette_conv, features, weight, pixels, number()[0], padding=1, winograd=True)
+
+    for name, usual, larger in zip(("palette_map", "palette_conv"), calls(1), calls(10), strict=True):
+        yield tenfold(name, usual, larger)
 
 
 def kernel_map() -> Iterator[Figure]:

@@ -1,4 +1,4 @@
-"""The tables of docs/performance.md and the README's chart."""
+"""The scorecard, and the part of it that docs/performance.md shows."""
 
 import re
 from pathlib import Path
@@ -6,6 +6,16 @@ from typing import Any
 
 from . import c_only, scaling
 from .figures import Figure
+
+# The page's rows, by their work and measure.
+_SHOWN = (
+    r"points to boxes, (one thread|two threads: (speed-up|median))",
+    r"^submanifold forward, \d+ channels: (share|int8)",
+    r"^(submanifold (for|back)ward, 64 channels|kernel map, level 0|\w+, from PyTorch|voxelize, dense scan): speed-up",
+    r"^deformable (attention: speed-up|aggregation: speed-up.*embedding)",
+    r"^(graph softmax(, unsorted| by `ptr`)|dynamic scatter max, 64 channels|PyG's `GATConv`): speed-up",
+    r"^(knn|farthest_points|ball_query|box_nms, 1).*: speed-up",
+)
 
 
 def _duration(seconds: float) -> str:
@@ -38,19 +48,31 @@ def _heading(run: dict[str, Any], figures: list[Figure]) -> list[str]:
     ]
 
 
-def _results(run: dict[str, Any], figures: list[Figure]) -> list[str]:
-    peers = ", ".join(f"{name} {version or '(missing)'}" for name, version in run["peers"].items())
+def _peers(run: dict[str, Any]) -> str:
+    return "- Peers: " + ", ".join(f"{name} {version or '(missing)'}" for name, version in run["peers"].items())
+
+
+def _table(figures: list[Figure]) -> list[str]:
+    return [
+        "| work | measure | figure | target | verdict | medians |",
+        "|---|---|--:|--:|---|---|",
+        *map(line, figures),
+    ]
+
+
+def _losses(figures: list[Figure]) -> list[str]:
     losses = [f"- {f.peer} is {1 / f.value:.2f}x as fast at {f.work}." for f in figures if f.peer and f.value < 1]
+    return losses or ["- No peer is faster in any row."]
+
+
+def _results(run: dict[str, Any], figures: list[Figure]) -> list[str]:
     workspaces = ", ".join(f"{f.work} {_number(f.value)}" for f in figures if f.measure == c_only.WORKSPACE)
     return [
         *_heading(run, figures),
-        f"- Peers: {peers}",
+        _peers(run),
+        *_losses(figures),
         "",
-        *(["Where a peer wins:", "", *losses] if losses else ["No peer wins a row of this table."]),
-        "",
-        "| work | measure | figure | target | verdict | medians |",
-        "|---|---|--:|--:|---|---|",
-        *(line(figure) for figure in figures if figure.measure != c_only.WORKSPACE),
+        *_table([figure for figure in figures if figure.measure != c_only.WORKSPACE]),
         *(["", f"Peak workspace in MB: {workspaces}."] if workspaces else []),
     ]
 
@@ -74,28 +96,35 @@ def _scaling(run: dict[str, Any], figures: list[Figure]) -> list[str]:
     return [*_heading(run, figures), "", *lines]
 
 
-def tables(run: dict[str, Any], figures: list[Figure]) -> dict[str, str]:
-    """Those that have figures, by the name of their place in the page."""
+def scorecard(run: dict[str, Any], figures: list[Figure]) -> str:
     scaled = [figure for figure in figures if figure.measure in (scaling.TIME, scaling.MEMORY)]
-    parts = (("results", _results, [f for f in figures if f not in scaled]), ("scaling", _scaling, scaled))
-    return {name: "\n".join(write(run, some)) for name, write, some in parts if some}
+    parts = (_results, [figure for figure in figures if figure not in scaled]), (_scaling, scaled)
+    return "\n\n".join("\n".join(write(run, some)) for write, some in parts if some)
 
 
-def update_page(path: Path, name: str, text: str) -> None:
-    begin, end = (f"<!-- scripts/bench {name}: {mark} -->" for mark in ("begin", "end"))
+def _is_shown(figure: Figure) -> bool:
+    return figure.value is not None and any(re.search(row, f"{figure.work}: {figure.measure}") for row in _SHOWN)
+
+
+def update_page(path: Path, run: dict[str, Any], figures: list[Figure]) -> None:
+    """The main rows, and every missed target that is not among them."""
+    missed = [f for f in figures if f.verdict == "missed" and not _is_shown(f)]
+    misses = "; ".join(
+        f"{f.work}, {f.measure}, {_number(f.value)}{f.unit} for {f.at_least or f.at_most:g}{f.unit}" for f in missed
+    )
+    lines = [*_heading(run, figures), _peers(run), *_losses(figures), "", *_table(list(filter(_is_shown, figures)))]
+    text = "\n".join(lines + ["", f"Also missed: {misses}."] * bool(missed))
+    begin, end = (f"<!-- scripts/bench: {mark} -->" for mark in ("begin", "end"))
     before, rest = path.read_text().split(begin)
     path.write_text(f"{before}{begin}\n{text}\n{end}{rest.split(end)[1]}")
+    _draw(path.with_suffix(".png"), run, figures)
 
 
-def draw(path: Path, run: dict[str, Any], figures: list[Figure]) -> None:
+def _draw(path: Path, run: dict[str, Any], figures: list[Figure]) -> None:
     """The speed-up over the fastest peer, for each main workload."""
     from matplotlib.figure import Figure as Canvas
 
-    shown = [
-        f
-        for f in figures
-        if f.peer and f.at_least != 1 and not re.search("ger |two threads|full map|sorted index", f.work)
-    ]
+    shown = [f for f in figures if f.peer and _is_shown(f) and "two threads" not in f.work]
     canvas = Canvas(figsize=(7.5, 0.9 + 0.21 * len(shown)), dpi=110, layout="constrained")
     axes = canvas.subplots()
     # Bars start at 1x, so that a peer's win points the other way.

@@ -17,7 +17,8 @@
  * Errors are a status plus lw_last_error(). A refused call leaves its outputs untouched. No operator allocates, prints
  * or aborts.
  *
- * Results are bit-identical from run to run and for any number of threads. ISAs may differ by rounding. */
+ * Results are bit-identical from run to run and, but for the sign of a NaN, for any number of threads. ISAs may differ
+ * by rounding. */
 #ifndef LANEWISE_CORE_H
 #define LANEWISE_CORE_H
 
@@ -26,7 +27,7 @@
 
 /* Of these headers. lw_version() gives that of the library. */
 #define LW_VERSION_MAJOR 0
-#define LW_VERSION_MINOR 1
+#define LW_VERSION_MINOR 2
 #define LW_VERSION_PATCH 0
 
 #if defined(__GNUC__) && !defined(_WIN32)

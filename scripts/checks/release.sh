@@ -21,7 +21,7 @@ step_abi-record() {
 }
 
 step_install() {
-    need cmake make
+    need cmake make libpthreadpool-dev
     build_release all
     quietly tests/install/test.sh build
 }

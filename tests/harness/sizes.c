@@ -73,7 +73,7 @@ void sizes_never_fall(const test_operator *op, shape sizes)
         if (input_named("map"))
             point(input_named("map"), NULL);
         test_pool pool = {.threads = one_in(2) ? 1 : (int32_t)random_int(2, 64)};
-        const lw_isa isa = (lw_isa)random_int(LW_ISA_GENERIC, LW_ISA_AVX512);
+        const lw_isa isa = (lw_isa)random_int(LW_ISA_GENERIC, LAST_ISA);
         lw_context *context = pool_context(lw_isa_available(isa) ? isa : lw_context_isa(NULL), &pool);
         current.context = context;
         walk();

@@ -10,9 +10,14 @@ else()
 endif()
 
 foreach(library lanewise static)
-  add_executable(readme-${library} readme.c)
-  target_link_libraries(readme-${library} PRIVATE lanewise::${library})
+  add_executable(manual-${library} manual.c)
+  target_link_libraries(manual-${library} PRIVATE lanewise::${library})
 endforeach()
+
+if(SOURCE)
+  install(TARGETS manual-lanewise)
+  install(IMPORTED_RUNTIME_ARTIFACTS lanewise::lanewise LIBRARY DESTINATION lib)
+endif()
 
 foreach(language c cpp)
   add_executable(app-${language} app.${language})

@@ -10,8 +10,15 @@ cd "$scratch"
 
 cp "$here"/{app.c,CMakeLists.txt,meson.build} .
 cp app.c app.cpp
-awk '/^```/ {inside = $0 == "```c"; next} inside' "$here/../../README.md" >readme.c
-declare -A outputs=([app]='10 20 20 40' [readme]=$(grep -oP '/\* \K.*(?= \*/)' <(grep printf readme.c | tail -n 1)))
+# c_blocks PAGE [COUNT]: the first so many, or all.
+c_blocks() {
+    awk -v most="${2:-99}" '/^```/ {inside = $0 == "```c" && most-- > 0; next} inside' "$here/../../docs/$1"
+}
+
+c_blocks c-api.md 1 >manual.c
+{ c_blocks c-api.md && c_blocks embedding.md; } |
+    cc -fsyntax-only -Wall -Werror -I"$here/../../include" -include lanewise/openmp.h -include pthreadpool.h -xc -
+declare -A outputs=([app]='10 20 20 40' [manual]=$(grep -oP '/\* \K.*(?= \*/)' <(grep printf manual.c | tail -n 1)))
 
 # expect SOURCE PROGRAM
 expect() {
@@ -32,7 +39,7 @@ through_pkg_config() {
     expect "$3" ./static
 }
 
-through_pkg_config cc c11 readme.c lanewise
+through_pkg_config cc c11 manual.c lanewise
 through_pkg_config cc c11 app.c lanewise-openmp
 through_pkg_config c++ c++11 app.cpp lanewise-openmp
 
@@ -45,9 +52,9 @@ is_static() {
 through_cmake() {
     cmake -S . -B "$@"
     cmake --build "$1"
-    expect readme.c "$1/readme-lanewise"
-    expect readme.c "$1/readme-static"
-    is_static "$1/readme-static"
+    expect manual.c "$1/manual-lanewise"
+    expect manual.c "$1/manual-static"
+    is_static "$1/manual-static"
     expect app.c "$1/app-c"
     expect app.cpp "$1/app-cpp"
 }
@@ -57,6 +64,8 @@ through_cmake found -Dlanewise_DIR="$libdir/cmake/lanewise"
 # From source, for which the quickest build will do.
 unset PKG_CONFIG_SYSROOT_DIR PKG_CONFIG_LIBDIR
 through_cmake fetched -GNinja -DSOURCE="$here/../.." "-DLANEWISE_MESON_OPTIONS=-Disas=generic;-Doptimization=0"
+cmake --install fetched --prefix deployed
+LD_LIBRARY_PATH=deployed/lib expect manual.c deployed/bin/manual-lanewise
 
 mkdir subprojects
 ln -s "$here/../.." subprojects/lanewise
