@@ -1,5 +1,6 @@
 """From a module to a file: trace, translate, fuse, save."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -51,6 +52,17 @@ def _exporting(model: nn.Module) -> Iterator[None]:
             module.training = training
 
 
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The translator and the optimizer log warnings about their own workings, on which a caller cannot act."""
+    level = logging.root.manager.disable
+    logging.disable(max(level, logging.WARNING))
+    try:
+        yield
+    finally:
+        logging.disable(level)
+
+
 def _trace(model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any) -> Any:
     def example(value: Any) -> Any:
         # A tensor that is passed twice would be traced as one input, and a view would bring guards on its strides.
@@ -83,11 +95,11 @@ def export(
     options = {"opset_version": _OPSET, "verbose": False, **options}
     options["custom_translation_table"] = {**TRANSLATIONS, **(options.get("custom_translation_table") or {})}
     traced = _trace(model, args, kwargs or {}, dynamic_shapes)
-    with registered():
-        program: Any = torch.onnx.export(traced, dynamo=True, optimize=False, **options)
-
-    # This turns each batch norm's terms into constants, which the fusion relies on.
-    program.optimize()
+    with _quiet():
+        with registered():
+            program: Any = torch.onnx.export(traced, dynamo=True, optimize=False, **options)
+        # This turns each batch norm's terms into constants, which the fusion relies on.
+        program.optimize()
     # Each submanifold layer has a map of its own until here.
     passes.CommonSubexpressionEliminationPass()(program.model)
     for rewrite in declare_maps, fuse_epilogues, merge_depth, drop_masks, widen_bfloat16:

@@ -27,7 +27,13 @@ class Mmdetection3d(Detector):
         self.voxel_encoder, self.middle_encoder, self.backbone, self.neck, self.head = parts
 
         head, self.anchors = self.head, None
-        if require_class("the head", head, "Anchor3DHead", "CenterHead") == "CenterHead":
+        has_centres = require_class("the head", head, "Anchor3DHead", "CenterHead") == "CenterHead"
+        voxel = torch.ones(1, self.max_points, columns), torch.zeros(1, 4).int(), torch.ones(1).int()
+        try:
+            predictions = self.predictions(*voxel)
+        except (RuntimeError, ValueError) as error:
+            raise ValueError(f"export_detector: points has {columns} columns, and the model fails: {error}") from error
+        if has_centres:
             require_class("bbox_coder", head.bbox_coder, "CenterPointBBoxCoder")
             require_class("separate_head", head.task_heads[0], "SeparateHead")
             require("norm_bbox", head.norm_bbox, True)
@@ -36,10 +42,8 @@ class Mmdetection3d(Detector):
             require("loss_cls.use_sigmoid", head.use_sigmoid_cls, True)
             require("use_direction_classifier", head.use_direction_classifier, True)
             require("test_cfg.use_rotate_nms", head.test_cfg["use_rotate_nms"], True)
-            # Their generator does not trace. One voxel shows the sizes of the maps.
-            voxel = torch.ones(1, self.max_points, columns), torch.zeros(1, 4).int(), torch.ones(1).int()
-            sizes = [each.shape[2:] for each in self.predictions(*voxel)[0]]
-            self.anchors = head.prior_generator.grid_anchors(sizes, device="cpu")
+            # Their generator does not trace.
+            self.anchors = head.prior_generator.grid_anchors([each.shape[2:] for each in predictions[0]], device="cpu")
 
     def prepare(self, points: Tensor) -> Tensor:
         """As `PointsRangeFilter`, which also drops a point that lies on a lower limit."""

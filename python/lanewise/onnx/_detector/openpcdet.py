@@ -1,5 +1,6 @@
 """OpenPCDet's detectors. A box's z is its centre, and labels count from 1."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,6 +35,9 @@ class OpenPcdet(Detector):
         self.backbone_2d, self.head = model.backbone_2d, model.dense_head
         for layer in getattr(self.vfe, "pfn_layers", ()):
             layer.part = self.max_voxels  # It would split more pillars than this, which a trace cannot ask.
+        if not self.has_centres:
+            require("USE_MULTIHEAD", self.head.use_multihead, False)
+            self.anchors = torch.cat(self.head.anchors, -3).flatten(0, -2)
 
     def _read_pipeline(self, config: Any, columns: int) -> None:
         encoding, steps = config.POINT_FEATURE_ENCODING, {step.NAME: step for step in config.DATA_PROCESSOR}
@@ -71,24 +75,24 @@ class OpenPcdet(Detector):
         if self.backbone_2d is not None:
             batch = self.backbone_2d(batch)
 
-        nms = self.config.NMS_CONFIG
-        candidates = self._from_centres(batch) if self.has_centres else [self._from_anchors(batch)]
+        features, nms = batch["spatial_features_2d"], self.config.NMS_CONFIG
+        candidates = self._from_centres(features) if self.has_centres else [self._from_anchors(features)]
         return [found.suppressed(nms.NMS_THRESH, nms.NMS_POST_MAXSIZE) for found in candidates]
 
-    def _from_anchors(self, batch: dict[str, Any]) -> Boxes:
-        # The head keeps its maps for the loss, and a trace allows no such change.
-        kept, self.head.forward_ret_dict = self.head.forward_ret_dict, {}
-        batch = self.head(batch)
-        self.head.forward_ret_dict = kept
-        scores = batch["batch_cls_preds"][0].sigmoid()
-        highest = scores.amax(1)
-        rows = best(self.config.NMS_CONFIG.NMS_PRE_MAXSIZE, highest)
-        found = Boxes(batch["batch_box_preds"][0, rows], highest[rows], scores[rows].argmax(1) + 1)
+    def _from_anchors(self, features: Tensor) -> Boxes:
+        head = copy.copy(self.head)
+        layers = filter(None, (head.conv_cls, head.conv_box, head.conv_dir_cls))
+        maps = [layer(features).permute(0, 2, 3, 1).reshape(len(self.anchors), -1) for layer in layers]
+        scores = maps[0].amax(1).sigmoid()
+        rows = best(self.config.NMS_CONFIG.NMS_PRE_MAXSIZE, scores)
+        head.anchors = self.anchors[rows]  # so that it decodes only these
+        logits, boxes = head.generate_predicted_boxes(1, *(each[rows] for each in maps))
+        found = Boxes(boxes[0], scores[rows], logits[0].argmax(1) + 1)
         return found.where(found.scores >= (self.config.SCORE_THRESH or 0))
 
-    def _from_centres(self, batch: dict[str, Any]) -> Iterator[Boxes]:
+    def _from_centres(self, features: Tensor) -> Iterator[Boxes]:
         head, config = self.head, self.config
-        shared = head.shared_conv(batch["spatial_features_2d"])
+        shared = head.shared_conv(features)
         cell = [size * head.feature_map_stride for size in head.voxel_size]
         for task, classes in zip(head.heads_list, head.class_id_mapping_each_head, strict=True):
             maps = task(shared)
