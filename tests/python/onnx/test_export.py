@@ -357,6 +357,18 @@ def test_messages(path):
     check(Messages(), path, inputs(9, 20), inputs(12, 30), inputs(1, 1), inputs(5, 0))
 
 
+class Filters(nn.Module):
+    """As a detector's heads: each result has no bound on its size but int64's, and they are joined."""
+
+    def forward(self, x):
+        joined = torch.cat([x[x > 0.6], x[x < 0.3]])
+        return joined[joined > 0.1]
+
+
+def test_a_sum_of_unknown_sizes(path):
+    check(Filters(), path, *((torch.rand(count),) for count in (9, 30, 0)))
+
+
 class Batched(nn.Module):
     def forward(self, features, indices, frames):
         return spconv.SparseConvTensor(features, indices, [8, 8, 8], frames.shape[0]).dense() + frames

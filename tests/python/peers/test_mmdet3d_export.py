@@ -80,6 +80,14 @@ def centres():
     )
 
 
+def quantized(model, points):
+    from mmdet3d.structures import Det3DDataSample, LiDARInstance3DBoxes
+
+    inputs = model.data_preprocessor({"inputs": {"points": [points]}})["inputs"]
+    samples = [Det3DDataSample(metainfo={"box_type_3d": LiDARInstance3DBoxes})]
+    return lanewise.torch.quantize(model, [(inputs, samples, "predict")])
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("exports")
@@ -120,9 +128,11 @@ def main(folder):
     import mmcv
 
     mmcv.__version__ = "2.1.0"  # mmdet3d and mmdet refuse 2.2.0 by its number alone
-    for name, columns, model in ("pillars", 4, pillars()), ("centres", 5, lanewise.torch.sparsify(centres())):
+    for name, columns, model in ("pillars", 4, pillars()), ("centres", 5, quantized(centres(), scan(0, 5))):
         lanewise.onnx.export_detector(model, scan(0, columns), folder / f"{name}.onnx")
         torch.save(predict(model, scan(1, columns)), folder / f"{name}.pt")
+    with pytest.raises(ValueError, match="points has 4 columns, and the model fails"):
+        lanewise.onnx.export_detector(model, scan(0, 4), folder / "refused.onnx")
     model.pts_bbox_head.test_cfg["nms_type"] = "circle"
     with pytest.raises(ValueError, match="circle") as refusal:
         lanewise.onnx.export_detector(model, scan(0, 5), folder / "refused.onnx")

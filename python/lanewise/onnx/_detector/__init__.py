@@ -33,7 +33,7 @@ def export_detector(model: nn.Module, points: Any, path: str | os.PathLike[str])
             f"export_detector: points is {points.dtype} {list(points.shape)}, but must be float32 [N, 3 or more]"
         )
     for name, weight in model.named_parameters():
-        if weight.dtype != torch.float32 or not weight.is_cpu:
+        if weight.dtype not in (torch.float32, torch.int8) or not weight.is_cpu:
             raise ValueError(
                 f"export_detector: {name} is {weight.dtype} on {weight.device}, but must be float32 on the CPU"
             )
