@@ -61,6 +61,7 @@ def pillars(side=128):
         "middle_encoder": {"in_channels": 8, "output_shape": [side, side]},
         "bbox_head.feat_channels": 16,
         "bbox_head.anchor_generator.ranges": [RANGE] * 3,
+        "test_cfg.nms_pre": 20,
     }
     return build("pointpillars/pointpillars_hv_secfpn_8xb6-160e_kitti-3d-3class.py", 4, size, NARROW | changes)
 
