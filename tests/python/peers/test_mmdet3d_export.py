@@ -41,12 +41,12 @@ def build(path, columns, voxel_size, changes):
     from mmengine import Config, init_default_scope
 
     init_default_scope("mmdet3d")
-    config = Config.fromfile(Path(mmdet3d.__file__).parent / ".mim/configs" / path).model
-    config.data_preprocessor.voxel_layer.update(voxel_size=voxel_size, point_cloud_range=RANGE)
-    config = Config({"model": config})
+    config = Config.fromfile(Path(mmdet3d.__file__).parent / ".mim/configs" / path)
+    config.model.data_preprocessor.voxel_layer.update(voxel_size=voxel_size, point_cloud_range=RANGE)
     config.merge_from_dict({f"model.{key}": value for key, value in changes.items()})
     torch.manual_seed(0)
     model = MODELS.build(config.model).eval()
+    model.cfg = config  # as init_model leaves it
     for layer in model.modules():
         if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm):
             layer.train().momentum = 1  # so that activations live

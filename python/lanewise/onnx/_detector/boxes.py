@@ -27,7 +27,7 @@ class Boxes(NamedTuple):
     def within(self, limits: Sequence[float]) -> Tensor:
         """Which have their centre from the first three limits to the last three."""
         low, high = torch.tensor(limits, dtype=torch.float32).view(2, 3)
-        return ((self.boxes[:, :3] >= low) & (self.boxes[:, :3] <= high)).all(1)
+        return torch.all((self.boxes[:, :3] >= low) & (self.boxes[:, :3] <= high), 1)
 
     def suppressed(self, threshold: float, most: int | None, *, by_label: bool = False) -> "Boxes":
         from_above, labels = self.boxes[:, [0, 1, 3, 4, 6]], self.labels if by_label else None
