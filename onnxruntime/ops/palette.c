@@ -36,7 +36,7 @@ static OrtStatus *read_geometry(const call *run, const tensor *pixels, const int
 static OrtStatus *compute_map(call *run)
 {
     lw_palette_map_args args;
-    int64_t shape[3], rows = 0;
+    int64_t shape[3] = {0}, rows = 0;
     TRY(read_geometry(run, &run->inputs[0], run->node->attributes[KERNEL_SIZE].axes, &args, shape));
     TRY(take_output(run, 0, shape, 3, (void **)&args.out_pixels));
     TRY(take_scratch(run, shape[0] * shape[1] * shape[2], sizeof(int32_t), (void **)&args.firsts));
@@ -63,7 +63,7 @@ static OrtStatus *compute(call *run)
     const kernel *node = run->node;
     const tensor *in = run->inputs;
     lw_palette_map_args geometry;
-    int64_t shape[3];
+    int64_t shape[3] = {0};
     TRY(read_geometry(run, &in[PIXELS], in[WEIGHT].shape + 1, &geometry, shape));
     for (int axis = 1; axis < 3; axis++)
         if (in[OUT_PIXELS].shape[axis] != shape[axis])

@@ -37,7 +37,7 @@ def convert(source: str | os.PathLike[str], path: str | os.PathLike[str], *, spa
 
 
 def _need_exporter(op: str) -> None:
-    missing = [name for name in ("torch", "onnx", "onnxscript") if find_spec(name) is None]
+    missing = [name for name in ("torch", "onnx", "onnx_ir", "onnxscript") if find_spec(name) is None]
     if missing:
         raise ImportError(f"{op}: this needs {', '.join(missing)}, which the package's `onnx` extra installs")
 
