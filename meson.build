@@ -32,7 +32,7 @@ if system == 'windows'
 endif
 stay_loaded_args = system == 'linux' ? ['-Wl,-z,nodelete'] : []
 stay_loaded_sources = system == 'linux' ? [] : files('src/stay_loaded.c')
-origin = system == 'darwin' ? '@loader_path' : '$ORIGIN'
+origin = {'darwin': '@loader_path', 'windows': ''}.get(system, '$ORIGIN')
 # Elsewhere, hidden visibility limits the exports.
 has_version_scripts = cc.get_linker_id().startswith('ld.') and system != 'darwin' and (system != 'windows' or cc.get_id() == 'gcc')
 

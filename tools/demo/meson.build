@@ -10,5 +10,5 @@ demo = executable(
   link_args: exact_link_args,
   install: true,
   # The first entry follows an install tree that has been moved.
-  install_rpath: ':'.join(origin / '..' / get_option('libdir'), get_option('prefix') / get_option('libdir')),
+  install_rpath: origin == '' ? '' : ':'.join(origin / '..' / get_option('libdir'), get_option('prefix') / get_option('libdir')),
 )
