@@ -760,7 +760,7 @@ def _parts(box):
         wide(box) if len(box) == 7 else (*wide(box[:2]), 0, *wide(box[2:4]), 1e99, wide(box[4]))
     )
     valid = np.isfinite(box).all() and min(dx, dy, dz) > 0
-    return (x + 1j * y, z, dx, dy, dz, np.exp(1j * heading)) if valid else (0, 0, 0, 0, 0, 1)
+    return (x + 1j * y, z, dx, dy, dz, np.cos(heading) + 1j * np.sin(heading)) if valid else (0, 0, 0, 0, 0, 1)
 
 
 def _overlap(a, b, measure):

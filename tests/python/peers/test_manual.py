@@ -50,16 +50,23 @@ def main():
             means, cells, _ = voxelize(points, [1, 1, 1], [0, 0, -4, 4, 4, 0], 5, 99, mean=True)
             return self.conv(spconv.SparseConvTensor(means, torch.nn.functional.pad(cells, (1, 0)), [4] * 3, 1)).dense()
 
+    points, pages = scan(0, 4), sorted(ROOT.glob("docs/*.md"))
+    points.numpy().tofile("scan.bin")
+    torch.save({"conv.weight": torch.ones(3, 3, 3, 4, 4), "conv.bias": torch.ones(4)}, "old.pth")
+    given = {"model": Encoder(), "points": points, "batches": [(points,)], "torch": torch}
+    # Importing mmdet3d changes how sparse layers load.
+    pages.remove(deploying := ROOT / "docs/onnx.md")
+    for page in pages:
+        run(page, **given)
+
     mmcv.__version__ = "2.1.0"  # mmdet3d and mmdet refuse 2.2.0 by its number alone
     os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
-    detector, points, encoder = pillars(32), scan(0, 4), Encoder()
+    detector = pillars(32)
     detector.cfg.dump("config.py")
     torch.save({"state_dict": detector.state_dict()}, "checkpoint.pth")
-    torch.save({"conv.weight": torch.ones(3, 3, 3, 4, 4), "conv.bias": torch.ones(4)}, "old.pth")
-    points.numpy().tofile("scan.bin")
     sys.argv[1:] = "config.py", "checkpoint.pth", "scan.bin"
-    for page in ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")):
-        run(page, model=encoder, detector=detector, points=points, batches=[(points,)], torch=torch)
+    run(deploying, detector=detector, **given)
+    run(ROOT / "README.md")
 
 
 if __name__ == "__main__":
