@@ -4,7 +4,7 @@ enum { VOXELS, COORS, COUNTS, ROWS };
 enum { VOXEL_SIZE, POINT_RANGE, MAX_POINTS, MAX_VOXELS, MEAN };
 
 /* Past this, the voxels are counted before there is room for them. */
-enum { MAX_GUESSED_BYTES = 64 << 20 };
+static const double MAX_GUESSED_BYTES = 64 << 20;
 
 static void copy_grid(const kernel *node, float voxel_size[3], float point_range[6])
 {

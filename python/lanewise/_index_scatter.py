@@ -75,7 +75,7 @@ def scatter_backward(grad_out: ArrayLike, index: ArrayLike, reduce: str = "sum",
     index = check.indices("index", index, ("rows",))
     if arg is not None:
         arg = check.indices("arg", arg, grad_out.shape)
-        members["arg"] = arg if arg.dtype == INT32 else arg.astype(int).clip(-1, len(index)).astype(INT32)
+        members["arg"] = arg if arg.dtype == INT32 else arg.astype("int64").clip(-1, len(index)).astype(INT32)
     elif reduce in PICKING:
         raise check.error(f"reduce={reduce!r} needs arg, from scatter(..., return_arg=True)")
     grad = empty((len(index), *grad_out.shape[1:]), grad_out.dtype)

@@ -24,7 +24,7 @@ static void parallel_for(void *pool, lw_task_fn task, void *data, size_t count)
 {
     (void)pool;
     if (!forked)
-        dispatch_apply_f(count, DISPATCH_APPLY_AUTO, data, task);
+        dispatch_apply_f(count, dispatch_get_global_queue(qos_class_self(), 0), data, task);
     else
         for (size_t i = 0; i < count; i++)
             task(data, i);

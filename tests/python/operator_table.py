@@ -399,7 +399,7 @@ _SITES = {"indices": (-1, 99, 2**32)}
 def _map_as_arrays(**arguments):
     m = lw.conv_map(**arguments)
     assert (m.num_outputs, m.num_pairs) == (len(m.out_indices), len(m.pairs()[0]))
-    return np.array(m.out_shape), m.out_indices, *m.pairs()
+    return np.array(m.out_shape, np.int64), m.out_indices, *m.pairs()
 
 
 @operator(function=_map_as_arrays, outside=_SITES, torch=None)
@@ -441,7 +441,11 @@ def conv_map(
         if subm:  # The first row stands for a repeated site, but each row is its own centre.
             inputs = sorted({**dict(inputs[::-1]), len(shifts) // 2: out}.items())
         pairs += [(row, out * len(shifts) + tap) for tap, row in inputs]
-    return shape, np.array(sites, np.int32).reshape(-1, 1 + len(grid)), *np.array(pairs, np.int32).reshape(-1, 2).T
+    return (
+        shape.astype(np.int64),
+        np.array(sites, np.int32).reshape(-1, 1 + len(grid)),
+        *np.array(pairs, np.int32).reshape(-1, 2).T,
+    )
 
 
 @cases("kernel_map", kind=KINDS)

@@ -154,7 +154,7 @@ def _scatter(signature: Signature, assumptions: Assumptions, backward: bool = Fa
     moved = (points + voxels) * (channels * dtype.itemsize + 4) + masked * points * ((channels + 7) // 8)
 
     def prepare() -> Call:
-        starts = (np.arange(voxels) * points // voxels).astype(np.int32)
+        starts = (np.arange(voxels, dtype=np.int64) * points // voxels).astype(np.int32)
         order = _rng().permutation(points).astype(np.int32)
         feats, out = values((points, channels), dtype), empty((voxels, channels), dtype)
         forward = partial(lw.reduce_groups, feats, starts, order, reduce, masked, out=out)

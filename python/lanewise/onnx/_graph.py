@@ -36,7 +36,9 @@ class Builder:
         if isinstance(value, str):
             return value
         name = self.name("constant")
-        self.constants[name] = numpy_helper.from_array(np.asarray(value), name)
+        self.constants[name] = numpy_helper.from_array(
+            np.asarray(value, np.int64 if isinstance(value, list) else None), name
+        )
         return name
 
     def several(self, op: str, inputs: tuple[Any, ...], outputs: list[str], **attributes: Any) -> list[str]:

@@ -58,7 +58,7 @@ static bool fill_keys(int64_t *keys, const lw_clouds *clouds, const int32_t *row
     if (extent == 0)
         return false;
 
-    const double scale = (CELLS - 0.5) / extent;
+    const double scale = ((double)CELLS - 0.5) / extent;
     uint32_t cells[3][RUN] = {0};
     for (int64_t first = 0; first < count; first += RUN) {
         const int64_t run = lw_min(RUN, count - first);
