@@ -15,8 +15,7 @@ step_manylinux() {
         tests/python/{installed.py,test_numpy_operators.py,torch/test_threads.py,onnx/test_stored.py} -k 'not c_example'
 }
 
-# The demo, and the NumPy tests on the wheel, under wine. Debian's is too old for NumPy 2. The tests of slopes call
-# nothing of ours.
+# The demo, and the NumPy tests on the wheel, under wine. Debian's is too old for NumPy 2.
 step_windows() {
     local directory=build/check/windows python=$root/build/env/windows
     need gcc-mingw-w64-x86-64-posix wine wine64
@@ -32,7 +31,7 @@ step_windows() {
     quietly python -m pip install --upgrade --platform win_amd64 --python-version 3.11 --only-binary :all: \
         --target "$python/Lib/site-packages" "$directory"/dist/*.whl 'numpy<2' pytest colorama
     env -u LANEWISE_BUILD_DIR -u PYTHONPATH wine "$python/python.exe" -m pytest -q \
-        tests/python/{installed.py,test_numpy_operators.py} -k 'not slopes' </dev/null 2>&1 | cat
+        tests/python/{installed.py,test_numpy_operators.py} </dev/null 2>&1 | cat
 }
 
 # Nothing here can run the result.

@@ -53,14 +53,14 @@ runs_onnx_files() {
 
 # The sdist holds the last commit, and the wheel is built from it. The NumPy tests and the stored ONNX files then run on
 # that wheel, outside the checkout, and the command runs without its extra and with it. Last come a git URL and an editable
-# install, for which the quickest build will do.
+# install. This is about the packages, so the builds are not optimized.
 step_packages() {
     local source
     need_toolchain git
     venv build/env/packages build
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
-    quietly build/env/packages/bin/python -m build -Csetup-args=-Disas="$(host_isas)" --outdir "$scratch"
+    quietly build/env/packages/bin/python -m build -Csetup-args=-Doptimization=0 --outdir "$scratch"
     venv "$scratch/env" "$scratch"/lanewise-*-py3-none-linux_*.whl pytest onnxruntime
     cd "$scratch"
     unset LANEWISE_BUILD_DIR LANEWISE_ISA PYTHONPATH

@@ -332,7 +332,8 @@ ATTENTION = {"outside": {"spatial_shapes": (99,), "level_start_index": (-1, 999)
 def _attended(spatial_shapes, level_start_index, sampling_locations):
     for place in np.ndindex(sampling_locations.shape[:5]):
         batch, _, head, level, _ = place
-        for pixel, *shares in _bilinear(sampling_locations[place], spatial_shapes[level], level_start_index[level]):
+        location = wide(sampling_locations[place])
+        for pixel, *shares in _bilinear(location, spatial_shapes[level], level_start_index[level]):
             yield place, (batch, pixel, head), *shares
 
 
