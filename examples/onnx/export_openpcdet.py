@@ -21,6 +21,7 @@ def main() -> None:
     for name in "config", "checkpoint", "out":
         parser.add_argument(name)
     parser.add_argument("--int8", nargs="+", metavar="SCAN.bin", help="quantize, with the ranges of these scans")
+    parser.add_argument("--check", metavar="SCAN.bin", help="print the boxes that PyTorch finds in this scan")
     args = parser.parse_args()
 
     cfg_from_yaml_file(args.config, cfg)
@@ -36,8 +37,11 @@ def main() -> None:
         load_data_to_gpu(batch)
         return (batch,)
 
+    model = sparsify(model)
     if args.int8:
-        model = quantize(sparsify(model), map(arguments, args.int8))
+        model = quantize(model, map(arguments, args.int8))
+    if args.check:
+        print(model(*arguments(args.check))[0][0]["pred_boxes"])
     lanewise.onnx.export_detector(model, np.zeros((0, columns), np.float32), args.out)
 
 

@@ -64,7 +64,7 @@ def main():
     detector = pillars(32)
     detector.cfg.dump("config.py")
     torch.save({"state_dict": detector.state_dict()}, "checkpoint.pth")
-    sys.argv[1:] = "config.py", "checkpoint.pth", "scan.bin"
+    sys.argv[1:] = "config.py", "scan.bin", "checkpoint.pth"
     run(deploying, detector=detector, **given)
     run(ROOT / "README.md")
 
