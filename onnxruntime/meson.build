@@ -1,4 +1,4 @@
-# With its own copy of lanewise it is one file to deploy, and loads from a wheel, which has no SONAME links.
+# With its own copy of lanewise it is one file to deploy.
 lanewise_onnxruntime = shared_library(
   'lanewise-onnxruntime',
   'attributes.c',

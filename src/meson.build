@@ -135,10 +135,11 @@ system_deps = [m_dep, dependency('threads')]
 only_static = get_option('default_library') == 'static'
 public = internal + {
   'target_type': only_static ? 'library' : 'both_libraries',
-  'version': meson.project_version(),
   'soversion': '0',
   'install': true,
 }
+# A wheel holds no links, so there a library's file has its SONAME.
+public += get_option('python') ? {} : {'version': meson.project_version()}
 here = meson.current_source_dir()
 lanewise = build_target(
   'lanewise', 'core/cpu.c',

@@ -80,12 +80,18 @@ step_aarch64-all() {
     done
 }
 
+# unpack_wheel WHEEL DIRECTORY: installs it there, whatever its platform.
+unpack_wheel() {
+    local tags=${1##*-}
+    quietly build/env/wheel/bin/python -m pip install --no-deps --platform "${tags%%.*}" --target "$2" "$1"
+}
+
 # test_aarch64_wheel WHEEL: the NumPy tests, in Debian's arm64 Python.
 test_aarch64_wheel() {
     local sysroot=$root/build/env/arm64 libraries=$root/build/env/arm64/usr/lib/aarch64-linux-gnu
     need qemu-user
     aarch64_sysroot "$sysroot" python3-numpy python3-pytest libgomp1
-    python3 -m zipfile --extract "$1" "$1.site"
+    unpack_wheel "$1" "$1.site"
     env -u LANEWISE_BUILD_DIR -u LANEWISE_ISA qemu-aarch64 -cpu neoverse-n1 -L "$sysroot" \
         -E "LD_LIBRARY_PATH=$sysroot/lib/aarch64-linux-gnu:$libraries:$libraries/blas:$libraries/lapack" \
         -E "PYTHONHOME=$sysroot/usr" -E "PYTHONPATH=$1.site" \

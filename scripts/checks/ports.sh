@@ -8,9 +8,11 @@ step_manylinux() {
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
     for arch in x86_64 aarch64; do scripts/wheel "$scratch" "$arch"; done
+    for arch in x86_64 aarch64; do build/env/wheel/bin/auditwheel show "$scratch"/*"$arch.whl"; done
     test_aarch64_wheel "$scratch"/*aarch64.whl
     torch_env
-    python3 -m zipfile --extract "$scratch"/*"$(uname -m).whl" "$scratch/site"
+    unpack_wheel "$scratch"/*"$(uname -m).whl" "$scratch/site"
+    ! grep -rlF "$root" "$scratch/site" --include='*.so*' || die "those files name this checkout"
     env -u LANEWISE_BUILD_DIR PYTHONPATH="$scratch/site" build/env/torch/bin/python -m pytest -q \
         tests/python/{installed.py,test_numpy_operators.py,torch/test_threads.py,onnx/test_stored.py} -k 'not c_example'
 }

@@ -332,8 +332,7 @@ ATTENTION = {"outside": {"spatial_shapes": (99,), "level_start_index": (-1, 999)
 def _attended(spatial_shapes, level_start_index, sampling_locations):
     for place in np.ndindex(sampling_locations.shape[:5]):
         batch, _, head, level, _ = place
-        location = wide(sampling_locations[place])
-        for pixel, *shares in _bilinear(location, spatial_shapes[level], level_start_index[level]):
+        for pixel, *shares in _bilinear(sampling_locations[place], spatial_shapes[level], level_start_index[level]):
             yield place, (batch, pixel, head), *shares
 
 
@@ -345,7 +344,7 @@ def _attended(spatial_shapes, level_start_index, sampling_locations):
 def deformable_attention(value, spatial_shapes, level_start_index, sampling_locations, attention_weights):
     out = np.zeros((*attention_weights.shape[:2], *value.shape[2:]))
     for place, pixel, share, _ in _attended(spatial_shapes, level_start_index, sampling_locations):
-        out[place[:3]] += share * wide(attention_weights[place]) * value[pixel]
+        out[place[:3]] += share * wide(attention_weights[place]) * wide(value[pixel])
     return out.reshape(*out.shape[:2], value.shape[2] * value.shape[3])
 
 
