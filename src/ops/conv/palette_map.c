@@ -9,6 +9,7 @@ typedef struct map_plan {
     int32_t *table;   /* rows, or -1; at most half full */
     int32_t *origins; /* of each row's window */
     int32_t *changes; /* [out_width] not 0 where the window is not the one before */
+    uint32_t *starts; /* [out_width] for those, where in the table the search begins */
 } map_plan;
 
 static lw_status plan_map(lw_call *call, const lw_palette_map_args *user, map_plan *plan)
@@ -22,6 +23,7 @@ static lw_status plan_map(lw_call *call, const lw_palette_map_args *user, map_pl
     plan->table = lw_take(call, INT64_C(1) << plan->table_bits, sizeof(int32_t));
     plan->origins = lw_take(call, plan->frame.out_pixels, sizeof(int32_t));
     plan->changes = lw_take(call, plan->frame.out_width, sizeof(int32_t));
+    plan->starts = lw_take(call, plan->frame.out_width, sizeof(uint32_t));
     return LW_OK;
 }
 
@@ -45,16 +47,26 @@ static bool same_windows(const lw_frame *frame, int32_t a, int32_t b)
     return true;
 }
 
-/* The entry that holds this window's row, or the free one that is to. */
-static int32_t *find_entry(const map_plan *plan, int32_t origin)
+/* A line is hashed before it is looked up, so that the table's misses overlap. */
+static void hash_line(const map_plan *plan, const int32_t *line)
 {
     const lw_frame *frame = &plan->frame;
-    uint64_t hash = 0;
-    for (int64_t tap = 0; tap < frame->taps; tap++)
-        hash = (hash + (uint32_t)frame->pixels[origin + frame->offsets[tap]]) * LW_GOLDEN_RATIO;
+    for (int64_t x = 0; x < frame->out_width; x++) {
+        if (!plan->changes[x])
+            continue;
+        uint64_t hash = 0;
+        for (int64_t tap = 0; tap < frame->taps; tap++)
+            hash = (hash + (uint32_t)line[x * frame->stride[1] + frame->offsets[tap]]) * LW_GOLDEN_RATIO;
+        plan->starts[x] = (uint32_t)((hash ^ hash >> 32) * LW_GOLDEN_RATIO >> (64 - plan->table_bits));
+        __builtin_prefetch(plan->table + plan->starts[x]);
+    }
+}
+
+/* The entry from `at` on that holds this window's row, or the free one that is to. */
+static int32_t *find_entry(const map_plan *plan, int32_t origin, uint64_t at)
+{
     const uint64_t mask = (UINT64_C(1) << plan->table_bits) - 1;
-    uint64_t at = (hash ^ hash >> 32) * LW_GOLDEN_RATIO >> (64 - plan->table_bits);
-    while (plan->table[at] >= 0 && !same_windows(frame, plan->origins[plan->table[at]], origin))
+    while (plan->table[at] >= 0 && !same_windows(&plan->frame, plan->origins[plan->table[at]], origin))
         at = (at + 1) & mask;
     return plan->table + at;
 }
@@ -66,11 +78,13 @@ static int32_t number_windows(const map_plan *plan)
     memset(plan->table, -1, sizeof(int32_t) << plan->table_bits);
     for (int64_t item = 0; item < frame->batch_size; item++) {
         for (int64_t y = 0; y < frame->out_height; y++) {
-            find_changes(frame, frame->pixels + lw_window_origin(frame, item, y, 0), plan->changes);
+            const int32_t *line = frame->pixels + lw_window_origin(frame, item, y, 0);
+            find_changes(frame, line, plan->changes);
+            hash_line(plan, line);
             for (int64_t x = 0; x < frame->out_width; x++, pixel++) {
                 if (plan->changes[x]) {
                     const int32_t origin = lw_window_origin(frame, item, y, x);
-                    int32_t *entry = find_entry(plan, origin);
+                    int32_t *entry = find_entry(plan, origin, plan->starts[x]);
                     if (*entry < 0) {
                         plan->origins[rows] = origin;
                         plan->args.firsts[rows] = pixel;
