@@ -1,6 +1,6 @@
-/* lanewise-tests [GROUP[/TEST]]...
+/* lanewise-tests [[-]GROUP[/TEST]]...
  *
- * Names may have the shell's wildcards.
+ * Names may have the shell's wildcards. One with a minus leaves tests out.
  * LANEWISE_SEED      repeats a run; without it each run draws a seed of its own
  * LANEWISE_TEST_ISA  tests that ISA alone, and fails if it is not available */
 #include "groups.h"
@@ -41,14 +41,17 @@ static void run_unit(void **state)
     passed++;
 }
 
-/* `patterns` ends with NULL, and an empty list chooses everything. */
+/* `patterns` ends with NULL, and the last that matches decides. */
 static bool is_chosen(char **patterns, const char *group, const char *test)
 {
     char path[128];
     (void)snprintf(path, sizeof path, "%s/%s", group, test);
-    bool chosen = !*patterns;
-    for (; *patterns && !chosen; patterns++)
-        chosen = fnmatch(*patterns, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+    bool chosen = !*patterns || **patterns == '-';
+    for (; *patterns; patterns++) {
+        const bool leaves_out = **patterns == '-';
+        if (fnmatch(*patterns + leaves_out, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+            chosen = !leaves_out;
+    }
     return chosen;
 }
 
@@ -94,7 +97,7 @@ static bool names_a_test(char *pattern)
 {
     unit units[MAX_GROUP_TESTS];
     for (size_t i = 0; i < COUNT(groups); i++)
-        if (choose_units(units, i, (char *[]){pattern, NULL}))
+        if (choose_units(units, i, (char *[]){pattern + (*pattern == '-'), NULL}))
             return true;
     printf("no test matches %s; the groups are:", pattern);
     for (size_t i = 0; i < COUNT(groups); i++)

@@ -39,12 +39,12 @@ test_aarch64() {
     echo "${1##*/} as $2: $(tail -n 1 <<<"$output")"
 }
 
-# The oldest core, where anything past ARMv8.0 faults, runs every test. Only the convolution differs on newer ones.
-# The generic kernels, which no ARM core chooses, are left to aarch64-all.
+# The oldest core, where anything past ARMv8.0 faults, runs the tests of kernels. Only the convolution differs on newer
+# ones. The tests of drivers alone, and the generic kernels, which no ARM core chooses, are left to aarch64-all.
 step_aarch64() {
     local cpu
     build_aarch64 "$aarch64" "${aarch64_options[@]}"
-    LANEWISE_TEST_ISA=neon test_aarch64 "$aarch64" cortex-a53
+    LANEWISE_TEST_ISA=neon test_aarch64 "$aarch64" cortex-a53 '-*/*threads' '-*/*refusals' '-*/*never_fall'
     LANEWISE_TEST_ISA=neon test_aarch64 "$aarch64" max conv/shapes conv/int8_shapes conv/int8_sums_are_exact \
         conv/weights_packed_for_another_multiplier conv_backward/shapes
     for cpu in cortex-a72 neoverse-n1; do

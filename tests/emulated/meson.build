@@ -27,5 +27,6 @@ emulated_tests = executable(
   dependencies: test_deps,
   build_by_default: false,
 )
-test('avx512', emulated_tests, env: {'LANEWISE_TEST_ISA': 'avx512'}, suite: 'emulated', timeout: 900)
+of_drivers = ['-*/*crowded_threads', '-*/*refusals', '-*/*never_fall']
+test('avx512', emulated_tests, args: of_drivers, env: {'LANEWISE_TEST_ISA': 'avx512'}, suite: 'emulated', timeout: 900)
 test('avx-vnni', emulated_tests, args: 'conv/int8_shapes', env: {'LANEWISE_TEST_ISA': 'avx2'}, suite: 'emulated')
