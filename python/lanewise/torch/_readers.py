@@ -110,7 +110,12 @@ class Readers(TorchFunctionMode):
                 self.run(module, _stand_ins(module), pretends=True)
         except Exception as error:
             self._kept.append(cause := error)  # It holds the results that were still to be read.
-        if (cause or is_walked) and set().union(*map(_leading_norms, module.children())) - self._ran:
+        norms: set[nn.Module] = set().union(*map(_leading_norms, module.children()))
+        # An optional argument may lead to another branch than that of this run.
+        may_branch = any(
+            each.default is not each.empty for each in inspect.signature(module.forward).parameters.values()
+        )
+        if (norms and may_branch) or ((cause or is_walked) and norms - self._ran):
             raise ValueError(
                 f"export_weights: which norm follows which convolution shows only when {name or 'the model'} runs, "
                 "so example must be a tuple of the model's arguments"

@@ -186,6 +186,16 @@ def test_dense_layers_may_follow(path):
     assert folded(spconv.SparseSequential(conv(), spconv.SparseBatchNorm(8), *dense), path) == {"0": "1"}
 
 
+def test_a_block_with_an_optional_argument_must_be_run(path):
+    class Either(Block):
+        def forward(self, x, twice=False):
+            return (read_twice if twice else usual)(self, x)
+
+    with pytest.raises(ValueError, match="example must be a tuple"):
+        export_weights(Either(None), path)
+    assert folded(Either(None), path, example=(sparse(), True)) == {"conv2": "norm2"}
+
+
 def test_refusals(path):
     with pytest.raises(ValueError, match="no sparse convolution"):
         export_weights(nn.Linear(2, 2), path)
