@@ -113,6 +113,16 @@ static void known_sums(void)
     check();
 }
 
+/* With one source, a channel's terms are all equal, and so are their rounding errors. */
+static void equal_terms_stay_accurate(void)
+{
+    for (int64_t edges = 128; edges <= 8192; edges *= 2) {
+        make(&op, PLAIN, SHAPE(512, 1, edges, 1, 1, BY_PTR));
+        args.weights = NULL;
+        check();
+    }
+}
+
 static void bad_edges(void)
 {
     make(&op, PLAIN, SHAPE(3, 3, 9, 4, 4, SHUFFLED_TARGETS));
@@ -121,4 +131,4 @@ static void bad_edges(void)
 }
 
 const test_case gather_sum_tests[] = {
-    DERIVED("", op), DERIVED("backward_", backward_op), TEST(known_sums), TEST(bad_edges), {0}};
+    DERIVED("", op), DERIVED("backward_", backward_op), TEST(known_sums), TEST(equal_terms_stay_accurate), TEST(bad_edges), {0}};

@@ -7,10 +7,16 @@
 
 enum { LW_MIN_PIECE = 512, LW_MAX_PIECES = 8192 };
 
-/* The terms in each piece. With these, the error stays below 2 sqrt(terms) units for up to 2^31 terms. */
+/* The terms in each piece. Of equal terms, a piece may lose a unit for every four, and their total likewise. */
 LW_INLINE int64_t lw_piece_terms(int64_t terms)
 {
     return lw_max(LW_MIN_PIECE, lw_ceil_div(terms, LW_MAX_PIECES));
+}
+
+/* The same for a sum in registers, where a piece costs little: the error stays below 8 + 2 sqrt(terms) units. */
+LW_INLINE int64_t lw_short_piece_terms(int64_t terms)
+{
+    return terms < 8 * LW_MIN_PIECE ? LW_MIN_PIECE / 4 : lw_piece_terms(terms);
 }
 
 /* Moves a row's piece into the total of its earlier ones. */

@@ -98,7 +98,7 @@ LW_INLINE void reduce_span(const lw_reduce_job *job, reduction how, int64_t g, s
 {
     const bool picks = how < SUM;
     const int64_t begin = job->groups.starts[g], end = lw_group_end(&job->groups, g);
-    const int64_t piece_rows = lw_piece_terms(end - begin);
+    const int64_t piece_rows = lw_short_piece_terms(end - begin);
     vec result[REPEAT_VECS];
     reduce_rows(job, how, begin, picks ? end : lw_min(begin + piece_rows, end), result, s);
     for (int64_t first = begin + piece_rows; !picks && first < end; first += piece_rows) {
