@@ -130,5 +130,6 @@ static void bad_edges(void)
     refuse_pointer(MEMBER(args, ptr), args.target);
 }
 
-const test_case gather_sum_tests[] = {
-    DERIVED("", op), DERIVED("backward_", backward_op), TEST(known_sums), TEST(equal_terms_stay_accurate), TEST(bad_edges), {0}};
+const test_case gather_sum_tests[] = {DERIVED("", op),  DERIVED("backward_", backward_op),
+                                      TEST(known_sums), TEST(equal_terms_stay_accurate),
+                                      TEST(bad_edges),  {0}};
